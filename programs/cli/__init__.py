@@ -1,0 +1,57 @@
+"""The `cmsim` command. Each subcommand lives in the module of its name, as `command`."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+
+import click
+
+# Summaries are kept here so that `cmsim --help` imports no subcommand.
+COMMANDS = {
+    "train": "Train a network, and report epochs and costs.",
+    "predict": "Write a saved model's predictions as CSV.",
+    "compare": "Train from the same starting weights under several settings.",
+    "order": "Order training patterns by their metric space.",
+    "reproduce": "Rerun a paper's experiment, beside its published figures.",
+    "run": "Run gallery programs, with their costs.",
+    "cost": "Price a saved run for other machines and sizes.",
+    "machines": "List the modelled machines.",
+    "rounds": "Show a broadcast, reduction or scan round by round.",
+    "calibrate": "Measure this host and write a machine file.",
+    "doctor": "Check the installation.",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return importlib.import_module(f"programs.cli.{name}").command if name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="cm-sim")
+def cmsim() -> None:
+    """A Connection-Machine-style SIMD emulator. Every command also runs under mpiexec."""
+
+
+def main() -> None:
+    """Run a command. A user's mistake is one line on standard error, however many ranks met it."""
+    from cm_sim import MachineError, world
+
+    try:
+        cmsim(standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        world().fail(error.format_message(), 2)
+    except click.ClickException as error:
+        world().fail(f"cmsim: {error.format_message()}", error.exit_code)
+    except (MachineError, OSError, MemoryError) as error:
+        world().fail(f"cmsim: {error}")
+    except click.Abort:
+        sys.exit(130)
