@@ -1,0 +1,35 @@
+"""Costs: a ledger of instructions, priced for a described machine.
+
+>>> price(Ledger(), describe("cm2", processors=8192)).seconds
+0.0
+"""
+
+from cm_sim.costs.description import Description, built_in_machines, describe
+from cm_sim.costs.ledger import Ledger
+from cm_sim.costs.models import MODELS, Model, Parameter, Term, term
+from cm_sim.costs.plan import Exchange, Local
+from cm_sim.costs.report import Cost, Report, price
+from cm_sim.costs.units import RATIO, SIZE, TIME, TIME_PER_BYTE, format_bytes, format_seconds
+
+__all__ = [
+    "MODELS",
+    "RATIO",
+    "SIZE",
+    "TIME",
+    "TIME_PER_BYTE",
+    "Cost",
+    "Description",
+    "Exchange",
+    "Ledger",
+    "Local",
+    "Model",
+    "Parameter",
+    "Report",
+    "Term",
+    "built_in_machines",
+    "describe",
+    "format_bytes",
+    "format_seconds",
+    "price",
+    "term",
+]

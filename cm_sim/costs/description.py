@@ -1,0 +1,169 @@
+"""Machine descriptions: a cost model, its constants and a size, read from TOML."""
+
+from __future__ import annotations
+
+import operator
+import os
+import re
+from collections.abc import Collection, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cm_sim.costs.models import MODELS, Model, Parameter
+from cm_sim.costs.units import to_base
+from cm_sim.errors import MachineError
+
+FORMAT = 1
+MOST_PROCESSORS = 2**40
+LARGEST_FILE = 2**20
+_FOLDER = Path(__file__).parent / "machines"
+_REQUIRED = ("format", "name", "model", "processors", "constants")
+_OPTIONAL = ("summary", "largest", "power_of_two_vp_ratio")
+
+
+class Constant(NamedTuple):
+    """A constant as its file states it, and as `base` in seconds, seconds per byte, bytes or times."""
+
+    value: float
+    unit: str
+    source: str
+    base: float
+
+    @property
+    def estimate(self) -> bool:
+        return self.source.strip().lower().startswith("estimate")
+
+
+class Description(NamedTuple):
+    """One modelled machine at one size. `largest` is the most processors that it was built with."""
+
+    name: str
+    model: type[Model]
+    processors: int
+    constants: Mapping[str, Constant]
+    summary: str = ""
+    largest: int | None = None
+    power_of_two_vp_ratio: bool = False
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return _parameters(self.model)
+
+    def resized(self, processors: int) -> Description:
+        return self._replace(processors=_count("processors", processors))
+
+    def with_constants(self, changes: Mapping[str, str]) -> Description:
+        """A copy with other constants, each given with its unit: `{"link": "2 ns/byte"}`."""
+        _check_keys(changes, (), self.parameters, f"{self.name}'s constant ")
+        constants = dict(self.constants)
+        for key, text in changes.items():
+            match = re.fullmatch(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\S*)\s*", str(text))
+            if not match:
+                raise MachineError(f"{key} is set to {text!r}; give a number and a unit, such as '2.5 us'")
+            entry = {"value": float(match[1]), "unit": match[2], "source": "overridden"}
+            constants[key] = _constant(key, entry, self.parameters[key])
+        return self._replace(constants=constants)
+
+    def cost_model(self) -> Model:
+        values = {key: constant.base for key, constant in self.constants.items()}
+        return self.model(values, self.processors, self.power_of_two_vp_ratio)
+
+
+def built_in_machines() -> dict[str, Path]:
+    """The machines that come with the package, and their files."""
+    return {path.stem: path for path in sorted(_FOLDER.glob("*.toml"))}
+
+
+def describe(
+    machine: str | os.PathLike[str] | Description = "cm2", processors: int | None = None
+) -> Description:
+    """A built-in machine by name, or the one in a TOML file. `processors` defaults to its own size."""
+    if isinstance(machine, Description):
+        description = machine
+    elif isinstance(machine, str) and machine in built_in_machines():
+        description = _built_in(machine)
+    elif isinstance(machine, str | os.PathLike) and os.path.isfile(machine):
+        description = _read(Path(machine))
+    else:
+        names = ", ".join(built_in_machines())
+        raise MachineError(f"there is no machine {str(machine)!r}; give a TOML file or one of {names}")
+    return description if processors is None else description.resized(processors)
+
+
+@cache
+def _built_in(name: str) -> Description:
+    return _read(built_in_machines()[name])
+
+
+def _read(path: Path) -> Description:
+    import tomllib
+
+    if path.stat().st_size > LARGEST_FILE:
+        raise MachineError(f"{path} is larger than {LARGEST_FILE:,} bytes, so it is not a machine file")
+    try:
+        return _parse(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except (ValueError, RecursionError) as error:
+        raise MachineError(f"machine file {path}: {error}") from error
+
+
+def _parse(data: dict[str, Any]) -> Description:
+    if data.get("format", FORMAT) != FORMAT:
+        raise MachineError(f"format is {data['format']!r}, and this release reads format {FORMAT}")
+    _check_keys(data, _REQUIRED, _OPTIONAL, "key ")
+    kinds = {"name": str, "model": str, "summary": str, "constants": dict, "power_of_two_vp_ratio": bool}
+    for key, kind in kinds.items():
+        if key in data and not isinstance(data[key], kind):
+            wanted = {str: "a string", dict: "a table", bool: "true or false"}[kind]
+            raise MachineError(f"{key} is {data[key]!r}; it must be {wanted}")
+    if data["model"] not in MODELS:
+        raise MachineError(f"model is {data['model']!r}; choose from {', '.join(sorted(MODELS))}")
+    model = MODELS[data["model"]]
+    parameters = _parameters(model)
+    required = [key for key, parameter in parameters.items() if not parameter.optional]
+    _check_keys(data["constants"], required, parameters, "key constants.")
+    return Description(
+        data["name"],
+        model,
+        _count("processors", data["processors"]),
+        {
+            key: _constant(f"constants.{key}", each, parameters[key])
+            for key, each in data["constants"].items()
+        },
+        data.get("summary", ""),
+        _count("largest", data["largest"]) if "largest" in data else None,
+        data.get("power_of_two_vp_ratio", False),
+    )
+
+
+def _parameters(model: type[Model]) -> dict[str, Parameter]:
+    return {**model.parameters, **model.common}
+
+
+def _check_keys(
+    given: Collection[str], required: Collection[str], others: Collection[str], what: str
+) -> None:
+    known = dict.fromkeys([*required, *others])
+    for key in given:
+        if key not in known:
+            raise MachineError(f"{what}{key} is unknown; choose from {', '.join(known)}")
+    for key in required:
+        if key not in given:
+            raise MachineError(f"{what}{key} is missing")
+
+
+def _constant(key: str, entry: object, parameter: Parameter) -> Constant:
+    if not isinstance(entry, dict):
+        raise MachineError(f'{key} has no unit; write it as {{ value = ..., unit = "...", source = "..." }}')
+    _check_keys(entry, ("value",), ("unit", "source"), f"key {key}.")
+    base = to_base(key, entry["value"], entry.get("unit"), parameter.quantity)
+    source = entry.get("source")
+    if not isinstance(source, str) or not source.strip():
+        raise MachineError(f'{key} has no source; say where it comes from, or write source = "estimate"')
+    return Constant(entry["value"], entry["unit"], source, base)
+
+
+def _count(key: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 1 <= value <= MOST_PROCESSORS:
+        raise MachineError(f"{key} is {value!r}; it must be a whole number from 1 to 2^40")
+    return operator.index(value)
