@@ -1,0 +1,33 @@
+"""An emulator of a Connection-Machine-style SIMD computer. Use it as `import cm_sim as cm`."""
+
+from cm_sim.axes import Axis
+from cm_sim.context import everywhere, observe, phase
+from cm_sim.costs.ledger import Ledger
+from cm_sim.errors import AddressError, AxisError, FrontEndError, MachineError
+from cm_sim.fields import Field, Value
+from cm_sim.instructions.arithmetic import (
+    ceil,
+    cos,
+    exp,
+    floor,
+    isfinite,
+    log,
+    logistic,
+    maximum,
+    minimum,
+    popcount,
+    rint,
+    select,
+    sin,
+    sqrt,
+    tanh,
+)
+from cm_sim.instructions.control import assign, cond, for_each, loop, where
+from cm_sim.instructions.moves import get, join, rename, send, shift, view
+from cm_sim.instructions.scans import argmax, argmin, argsort, dot, rank, reduce, scan, sort
+from cm_sim.instructions.sources import address, broadcast, field, key, random, spread
+from cm_sim.machine import Machine, current_machine
+from cm_sim.program import program
+from cm_sim.ranks.launch import world
+from cm_sim.stages import Stage, iterate
+from cm_sim.trees import named_leaves, tree_map

@@ -85,6 +85,8 @@ class Ledger:
         if totals is None:
             totals = self.records[key] = Totals()
         totals.add(count, active, fan_in, distance)
+        if key.kind == "write" and key.grid and count:
+            self.inputs[key.word, key.grid] = self.inputs.get((key.word, key.grid), 0) + count
 
     def hold(self, state: dict[tuple[str, Grid], int]) -> None:
         for shape, count in state.items():

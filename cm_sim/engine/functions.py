@@ -1,0 +1,112 @@
+"""Kernel text of the operations that take several machine instructions.
+
+The C library's functions work on one value at a time, so the common ones are polynomials here.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from cm_sim.engine.vectors import Vector
+
+# The logarithm of two, as a head whose small multiples are exact in float32, and the rest.
+LOG_TWO_HEAD, LOG_TWO_TAIL = 0.693359375, -2.1219444005469058277e-4
+
+
+def _polynomial(x: Vector, coefficients: list[float]) -> Vector:
+    """Lowest power first."""
+    total = x.constant(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.fma(x, coefficient)
+    return total
+
+
+def _clipped(x: Vector, low: float, high: float) -> Vector:
+    """NaN stays NaN."""
+    x = (x < low).select(x.constant(low), x)
+    return (x > high).select(x.constant(high), x)
+
+
+def _reduced(x: Vector) -> tuple[Vector, Vector, Vector]:
+    """An integer n, and r and q such that exp(x) = 2^n (1 + r q)."""
+    # Adding this number rounds to a whole number, and leaves that in the low bits.
+    rounder = x.constant(1.5 * 2.0 ** np.finfo(x.dtype).nmant)
+    shifted = x.fma(1 / math.log(2), rounder)
+    whole = shifted - rounder
+    rest = whole.fma(-LOG_TWO_TAIL, whole.fma(-LOG_TWO_HEAD, x))
+    degree = 13 if x.dtype.itemsize == 8 else 7
+    series = _polynomial(rest, [1 / math.factorial(k) for k in range(1, degree + 1)])
+    return shifted.bits() - rounder.bits(), rest, series
+
+
+def _power_of_two(n: Vector, dtype: np.dtype) -> Vector:
+    facts = np.finfo(dtype)
+    return ((n + (facts.maxexp - 1)) << int(facts.nmant)).reinterpret(dtype)
+
+
+def exp(x: Vector) -> Vector:
+    limit = 1.1 * math.log(np.finfo(x.dtype).max) + 10
+    n, rest, series = _reduced(_clipped(x, -limit, limit))
+    half = n >> 1  # two factors, so that results overflow and underflow as they should
+    return rest.fma(series, 1.0) * _power_of_two(half, x.dtype) * _power_of_two(n - half, x.dtype)
+
+
+def logistic(x: Vector) -> Vector:
+    # Past the upper limit the power of two is infinite, and the result zero.
+    n, rest, series = _reduced(_clipped(-x, -50.0, np.finfo(x.dtype).maxexp * math.log(2)))
+    return x.constant(1.0) / rest.fma(series, 1.0).fma(_power_of_two(n, x.dtype), 1.0)
+
+
+def tanh(x: Vector) -> Vector:
+    n, rest, series = _reduced(_clipped(x + x, -50.0, 50.0))
+    scale = _power_of_two(n, x.dtype)
+    excess = (rest * series).fma(scale, scale - 1.0)  # exp(2x) - 1, without cancellation near zero
+    return excess / (excess + 2.0)
+
+
+def log(x: Vector) -> Vector:
+    facts = np.finfo(x.dtype)
+    places, tiny = int(facts.nmant), x < float(facts.smallest_normal)
+    bits = tiny.select(x * 2.0**places, x).bits()
+    exponent = (bits - x.constant(math.sqrt(0.5)).bits()) >> places
+    fraction = (bits - (exponent << places)).reinterpret(x.dtype)  # between sqrt(1/2) and sqrt(2)
+    whole = tiny.select(exponent - places, exponent).cast(np.dtype(np.int32)).cast(x.dtype)
+    ratio = (fraction - 1.0) / (fraction + 1.0)
+    terms = 11 if x.dtype.itemsize == 8 else 5
+    series = ratio * _polynomial(ratio * ratio, [2 / (2 * k + 1) for k in range(terms)])
+    result = whole.fma(LOG_TWO_HEAD, whole.fma(LOG_TWO_TAIL, series))
+    result = (x < math.inf).select(result, x)
+    return (x > 0.0).select(result, (x == 0.0).select(x.constant(-math.inf), x.constant(math.nan)))
+
+
+def divide(x: Vector, y: Vector) -> tuple[Vector, Vector]:
+    """Quotient and remainder as NumPy gives them: rounded down, and zero for an integer divisor of zero."""
+    zero, one = x.constant(0), x.constant(1)
+    if x.dtype.kind == "f":
+        rest = x.truncated_remainder(y)
+        quotient = ((x - rest) / y).call("rint")
+    else:
+        # The processor traps on a zero divisor, and on the lowest integer over minus one.
+        flips = (y == -1) if x.dtype.kind == "i" else (y != y)
+        safe = ((y == 0) | flips).select(one, y)
+        rest, quotient = x.truncated_remainder(safe), flips.select(-x, x).truncated_quotient(safe)
+    low = (rest != 0) & ((rest < 0) != (y < 0))
+    undefined = x / y if x.dtype.kind == "f" else zero
+    return (y == 0).select(undefined, low.select(quotient - one, quotient)), low.select(rest + y, rest)
+
+
+def _within_word(by: Vector) -> Vector:
+    return (by >= 0) & (by < 8 * by.dtype.itemsize)
+
+
+def shift_left(x: Vector, by: Vector) -> Vector:
+    return _within_word(by).select(x << by, x.constant(0))
+
+
+def shift_right(x: Vector, by: Vector) -> Vector:
+    emptied = x >> (8 * x.dtype.itemsize - 1) if x.dtype.kind == "i" else x.constant(0)
+    return _within_word(by).select(x >> by, emptied)

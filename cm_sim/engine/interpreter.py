@@ -1,0 +1,100 @@
+"""The executor that runs each primitive at once, in NumPy. It is the specification of the compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cm_sim.axes import Axes, Axis, split_axis
+from cm_sim.costs.ledger import Key
+from cm_sim.engine import meanings
+from cm_sim.engine.meanings import Operand, Result
+from cm_sim.errors import AxisError, FrontEndError
+from cm_sim.ranks import exchanges
+from cm_sim.ranks.world import World
+
+if TYPE_CHECKING:
+    from cm_sim.context import Body, Holdings
+    from cm_sim.fields import Field
+    from cm_sim.machine import Machine
+
+
+def _count(world: World, result: Result, mask: Operand) -> np.ndarray:
+    ours = np.count_nonzero(mask.data)
+    return np.array(sum(world.gather(ours)) if split_axis(mask.axes) else ours, np.int64)
+
+
+PRIMITIVES: dict[str, Callable[..., np.ndarray]] = {
+    "literal": lambda world, result, value: np.array(value, result.dtype),
+    "address": lambda world, result: exchanges.addresses(world, result.axes[0]),
+    "map": lambda world, result, *operands, operation: meanings.map(result, *operands, operation=operation),
+    "cast": lambda world, result, x: meanings.cast(result, x),
+    "count": _count,
+    "reduce": exchanges.reduce,
+    "dot": exchanges.dot,
+    "scan": exchanges.scan,
+    "shift": exchanges.shift,
+    "get": exchanges.get,
+    "send": exchanges.send,
+    "view": exchanges.view,
+    "place": exchanges.place,
+    "rank": exchanges.rank,
+    "order": exchanges.order,
+    "sort": exchanges.sort,
+}
+
+
+@np.errstate(all="ignore")  # the machine overflows quietly, as compiled code does
+def interpret(
+    world: World, name: str, axes: Axes, dtype: np.dtype, operands: Sequence[Operand], options: dict[str, Any]
+) -> np.ndarray:
+    return PRIMITIVES[name](world, Result(axes, world.shape(axes), dtype), *operands, **options)
+
+
+def check_usable(x: Field, world: World) -> None:
+    if not isinstance(x.data, np.ndarray):
+        raise FrontEndError(
+            "this field was made inside a compiled program and has no values outside it; return it instead"
+        )
+    if x.world is not world and x.world.size * world.size > 1 and split_axis(x.axes):
+        raise AxisError("this field is split over another machine's ranks; load it again with cm.field")
+
+
+class Interpreter:
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.world = machine, machine.world
+
+    def run(
+        self, name: str, axes: Axes, dtype: np.dtype, operands: Sequence[Field], options: dict[str, Any]
+    ) -> Any:
+        for x in operands:
+            check_usable(x, self.world)
+        return interpret(self.world, name, axes, dtype, operands, options)
+
+    def charge(self, key: Key, total: str, amount: int, times: Field | None = None) -> None:
+        self.machine.ledger.charge(key, **{total: amount if times is None else amount * int(times.data)})
+
+    def hold(self, state: Holdings) -> None:
+        self.machine.ledger.hold(state)
+
+    def forbid(self, flag: Field, error: Exception) -> None:
+        if flag.data:
+            raise error
+
+    def derive(self, source: Field, key: Any, function: Callable[[Field], Field]) -> Field:
+        if source.notes is None:
+            source.notes = {}
+        if key not in source.notes:
+            source.notes[key] = function(source)
+        return source.notes[key]
+
+    def loop(self, body: Body, state: list[Field], over: Axis | None, limit: Field | None) -> list[Field]:
+        steps = 0
+        while (limit is None or steps < limit.data) and self.run("count", (), np.dtype(int), state[:1], {}):
+            state, steps = body(state), steps + 1
+        return state
+
+    def branch(self, flag: Field, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        return then() if flag.data else otherwise()

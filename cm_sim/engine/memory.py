@@ -1,0 +1,51 @@
+"""Host memory for fields and kernels."""
+
+from __future__ import annotations
+
+import math
+import sys
+import threading
+
+import numpy as np
+
+LINE = 64  # bytes in a cache line, and in the widest vector register
+POOLED_FROM = 1 << 16  # bytes; fresh pages for a large result cost more than most instructions
+POOL_BYTES = 1 << 30
+
+_pool: list[np.ndarray] = []
+_lock = threading.Lock()
+
+
+def _idle(at: int) -> bool:
+    """Every view keeps a reference to its block, so a block that only the pool refers to is free."""
+    return sys.getrefcount(_pool[at]) == _ALONE
+
+
+_pool.append(np.empty(0))
+_ALONE = sys.getrefcount(_pool[0])
+_pool.clear()
+
+
+def _block(size: int) -> np.ndarray:
+    if size < POOLED_FROM:
+        return np.empty(size, np.uint8)
+    with _lock:
+        found = next((at for at in range(len(_pool)) if len(_pool[at]) == size and _idle(at)), None)
+        if found is not None:
+            return _pool[found]
+        # A miss shows that the idle blocks have the wrong sizes, so the pool never adds to the peak of memory.
+        _pool[:] = [_pool[at] for at in range(len(_pool)) if not _idle(at)][-64:]
+        block = np.empty(size, np.uint8)
+        if size + sum(map(len, _pool)) <= POOL_BYTES:
+            _pool.append(block)
+        return block
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that starts on a cache line."""
+    block = _block(math.prod(shape) * dtype.itemsize + LINE)
+    return np.ndarray(shape, dtype, block, -address_of(block) % LINE)
+
+
+def address_of(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]

@@ -1,0 +1,5 @@
+from typing import Any
+
+
+def program(function: Any) -> Any:
+    return function

@@ -1,0 +1,288 @@
+"""The primitives that look along an axis, on values of which each rank may hold only a share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from cm_sim.axes import Axes, Axis, split_axis, union, without
+from cm_sim.engine import meanings
+from cm_sim.engine.meanings import Operand, Result, Share, aligned, axes_of
+from cm_sim.errors import AddressError
+from cm_sim.operations import identity, rounds, ufunc
+from cm_sim.ranks import tree
+from cm_sim.ranks.world import World
+
+
+def whole(world: World, x: Operand) -> np.ndarray:
+    """Every rank's share, joined."""
+    axis = split_axis(x.axes)
+    if axis is None or world.size == 1:
+        return x.data
+    at = x.axes.index(axis)
+    lengths = [len(world.positions(axis, rank)) for rank in range(world.size)]
+    share = np.ascontiguousarray(np.moveaxis(x.data, at, 0))
+    return np.moveaxis(np.concatenate(world.deal([share] * world.size, lengths)), 0, at)
+
+
+def _cut(x: Operand, axis: Axis, start: int, stop: int) -> Operand:
+    if axis not in x.axes:
+        return x
+    return Share(x.axes, x.data[(slice(None),) * x.axes.index(axis) + (slice(start, stop),)])
+
+
+def _compact(x: Operand) -> Operand:
+    """NumPy's order of summation follows shapes and strides, so a leaf must get the same ones on any rank."""
+    return x if x.data.flags.c_contiguous else Share(x.axes, np.ascontiguousarray(x.data))
+
+
+def _by_leaf(world: World, axis: Axis, operands: tuple[Operand, ...]) -> Iterator[list[Operand]]:
+    for start in range(0, len(world.positions(axis)), axis.leaf):
+        yield [_compact(_cut(x, axis, start, start + axis.leaf)) for x in operands]
+
+
+def _summed(
+    local: Callable[..., np.ndarray], world: World, result: Result, *operands: Operand, **options: Any
+) -> np.ndarray:
+    axis, combiner = options["axis"], options["combiner"]
+    ordered, other = rounds(combiner, result.dtype), split_axis(result.axes)
+    if ordered and other is not None and 0 not in result.shape:
+        pieces = [local(result, *piece, **options) for piece in _by_leaf(world, other, operands)]
+        return np.concatenate(pieces, result.axes.index(other))
+    if not axis.split or not axis.size or (world.size == 1 and not ordered):
+        operands = tuple(_compact(x) for x in operands) if ordered else operands
+        return local(result, *operands, **options)
+
+    def merge(left: np.ndarray, right: np.ndarray) -> None:
+        ufunc(combiner)(left, right, out=left)
+
+    nodes = [(leaf, 1) for leaf in world.leaves(axis)]
+    values = (
+        np.asarray(local(result, *piece, **options), order="C") for piece in _by_leaf(world, axis, operands)
+    )
+    like = np.empty(result.shape, result.dtype)
+    return tree.total(zip(nodes, values, strict=True), merge, axis.leaves, world, like)
+
+
+def reduce(world: World, result: Result, x: Operand, **options: Any) -> np.ndarray:
+    return _summed(meanings.reduce, world, result, x, **options)
+
+
+def dot(world: World, result: Result, x: Operand, y: Operand, **options: Any) -> np.ndarray:
+    return _summed(meanings.dot, world, result, x, y, **options)
+
+
+def _relay(world: World, ranks: list[int], value: np.ndarray, work: Callable[[], None]) -> None:
+    """Pass `value` down a line of ranks, each working on it in turn: the order of one process, exactly."""
+    at = ranks.index(world.rank) if world.rank in ranks else None
+    world.transfer([], [(ranks[at - 1], value)] if at else [])
+    if at is not None:
+        work()
+    world.transfer([] if at is None else [(rank, value) for rank in ranks[at + 1 : at + 2]], [])
+
+
+def scan(
+    world: World,
+    result: Result,
+    x: Operand,
+    restart: Operand | None = None,
+    *,
+    axis: Axis,
+    combiner: str,
+    reverse: bool,
+    exclusive: bool,
+) -> np.ndarray:
+    """An exclusive scan gives the running value that arrives at each place, even at a restart."""
+    grid, direction = (axis, *without(result.axes, axis)), -1 if reverse else 1
+    shape = world.shape(grid)
+    values = np.broadcast_to(aligned(x, grid), shape)[::direction]
+    flags = None if restart is None else np.broadcast_to(aligned(restart, grid), shape)[::direction]
+    shared = axis.split and world.size > 1
+    holders = [rank for rank in range(world.size) if world.positions(axis, rank)][::direction]
+    carry = np.full((1, *shape[1:]), identity(combiner, result.dtype), result.dtype)
+    scanned = values
+
+    def work() -> None:
+        nonlocal scanned
+        if shared and world.rank != holders[0]:
+            marks = None if flags is None else np.concatenate([np.ones(carry.shape, bool), flags])
+            inclusive = meanings.running(np.concatenate([carry, values]), marks, combiner)[1:]
+        else:
+            inclusive = meanings.running(values, flags, combiner)
+        scanned = np.concatenate([carry, inclusive[:-1]]) if exclusive else inclusive
+        carry[...] = inclusive[-1:]
+
+    if shared:
+        _relay(world, holders, carry, work)
+    elif values.size:
+        work()
+    return aligned(Share(grid, scanned[::direction]), result.axes)
+
+
+def _agreed(world: World, attempt: Callable[[], Any]) -> Any:
+    """The result of `attempt`, unless it meets a bad address on some rank: then every rank raises."""
+    outcome = error = None
+    try:
+        outcome = attempt()
+    except AddressError as caught:
+        error = caught
+    for reported in world.gather(error):
+        if reported is not None:
+            raise reported
+    return outcome
+
+
+def _fetch(world: World, x: Operand, axis: Axis, wanted: np.ndarray) -> np.ndarray:
+    """The rows of x at some sorted addresses of its split axis, which comes first in the result."""
+    starts = [world.positions(axis, rank).start for rank in range(world.size)]
+    requests = np.split(wanted, np.searchsorted(wanted, starts[1:]))
+    rows = np.moveaxis(x.data, x.axes.index(axis), 0)
+    replies = [rows[asked - starts[world.rank]] for asked in world.deal(requests)]
+    return np.concatenate(world.deal(replies, [len(request) for request in requests]))
+
+
+def get(
+    world: World, result: Result, x: Operand, index: Operand, active: Operand | None = None, *, axis: Axis
+) -> np.ndarray:
+    if world.size == 1 or not (axis.split or split_axis(result.axes)):
+        return meanings.get(result, x, index, active, axis=axis)
+    if not axis.split:
+        return _agreed(world, lambda: meanings.get(result, x, index, active, axis=axis))
+    grid = union(index.axes, axes_of(active))
+    addresses, asking = np.broadcast_arrays(
+        aligned(index, grid), True if active is None else aligned(active, grid)
+    )
+    wanted = np.unique(addresses[asking]).astype(np.int64)
+    if split_axis(grid):
+        _agreed(world, lambda: meanings.check_addresses(wanted, axis))
+        rows = _fetch(world, x, axis, wanted)
+    else:  # every rank wants the same rows, so their owners need no asking
+        meanings.check_addresses(wanted, axis)
+        starts = [world.positions(axis, rank).start for rank in range(world.size)]
+        owned = np.split(wanted, np.searchsorted(wanted, starts[1:]))
+        ours = np.moveaxis(x.data, x.axes.index(axis), 0)[owned[world.rank] - starts[world.rank]]
+        rows = np.concatenate(world.deal([ours] * world.size, [len(part) for part in owned]))
+    fetched = Axis(f"{axis.name} fetched", len(rows))
+    source = Share((fetched, *without(x.axes, axis)), rows)
+    places = Share(grid, np.asarray(np.searchsorted(wanted, addresses)))
+    return meanings.get(result, source, places, active, axis=fetched)
+
+
+def send(
+    world: World,
+    result: Result,
+    into: Operand,
+    x: Operand,
+    index: Operand,
+    active: Operand | None = None,
+    *,
+    axis: Axis,
+    combiner: str,
+) -> np.ndarray:
+    senders = split_axis(meanings.message_grid(x.axes, index.axes, axes_of(active), into.axes, axis))
+    if world.size == 1 or not (senders or axis.split):
+        return meanings.send(result, into, x, index, active, axis=axis, combiner=combiner)
+    coordinates, values = _agreed(world, lambda: meanings.messages(x, index, into, active, axis))
+    if axis.split:
+        at = into.axes.index(axis)
+        stops = [world.positions(axis, rank).stop for rank in range(world.size)]
+        owners = np.searchsorted(stops, coordinates[at], side="right")
+        columns = [*coordinates, values]
+        if senders:
+            picks = [np.flatnonzero(owners == rank) for rank in range(world.size)]
+            columns = [np.concatenate(world.deal([column[pick] for pick in picks])) for column in columns]
+        else:
+            columns = [column[owners == world.rank] for column in columns]
+        *coordinates, values = columns
+        coordinates[at] = coordinates[at].astype(np.int64) - world.positions(axis).start
+    elif senders not in into.axes:
+        return _collect(world, into.data, coordinates, values, combiner)
+    return meanings.received(into.data, coordinates, values, combiner)
+
+
+def _collect(
+    world: World, into: np.ndarray, coordinates: list[np.ndarray], values: np.ndarray, combiner: str
+) -> np.ndarray:
+    """Deliver every rank's messages to places that all ranks hold: the places travel, not the messages."""
+    places = np.zeros(into.shape, [("value", into.dtype), ("addressed", bool)])
+    places["value"] = identity(combiner, into.dtype)
+
+    def work() -> None:
+        meanings.deliver(places["value"], coordinates, values, combiner)
+        places["addressed"][tuple(coordinates)] = True
+
+    last = world.size - 1
+    _relay(world, list(range(world.size)), places, work)
+    if world.rank == last:
+        world.transfer([(rank, places) for rank in range(last)], [])
+    else:
+        world.transfer([], [(last, places)])
+    return np.where(places["addressed"], places["value"], into)
+
+
+def addresses(world: World, axis: Axis) -> np.ndarray:
+    positions = world.positions(axis)
+    return np.arange(positions.start, positions.stop)
+
+
+def shift(world: World, result: Result, x: Operand, by: Operand, *, axis: Axis) -> np.ndarray:
+    if world.size == 1 or not axis.split or not axis.size:
+        return meanings.shift(result, x, by, axis=axis)
+    distance, at = int(by.data) % axis.size, x.axes.index(axis)
+
+    def overlap(reader: int, owner: int, lap: int) -> tuple[slice, slice]:
+        """What `reader` takes from `owner` before or after wrapping: as a slice of each one's share."""
+        reads, owns = world.positions(axis, reader), world.positions(axis, owner)
+        first = reads.start + distance - lap * axis.size
+        start = max(first, owns.start)
+        stop = max(start, min(first + len(reads), owns.stop))
+        return slice(start - first, stop - first), slice(start - owns.start, stop - owns.start)
+
+    source = np.moveaxis(x.data, at, 0)
+    shifted = np.empty(source.shape, source.dtype)
+    others = [(rank, lap) for rank in range(world.size) if rank != world.rank for lap in (0, 1)]
+    for lap in (0, 1):
+        here, there = overlap(world.rank, world.rank, lap)
+        shifted[here] = source[there]
+    world.transfer(
+        [(rank, np.ascontiguousarray(source[overlap(rank, world.rank, lap)[1]])) for rank, lap in others],
+        [(rank, shifted[overlap(world.rank, rank, lap)[0]]) for rank, lap in others],
+    )
+    return np.moveaxis(shifted, 0, at)
+
+
+def _window(world: World, start: int, parts: Axes) -> Share:
+    """The addresses that a view covers."""
+    index = np.zeros((), np.int64)
+    for part in parts:
+        index = np.add.outer(index * part.size, addresses(world, part))
+    return Share(parts, np.asarray(index + start))
+
+
+def view(world: World, result: Result, x: Operand, *, axis: Axis, start: int, parts: Axes) -> np.ndarray:
+    if world.size == 1 or not (axis.split or split_axis(parts)):
+        return meanings.view(result, x, axis=axis, start=start, parts=parts)
+    return get(world, result, x, _window(world, start, parts), axis=axis)
+
+
+def place(
+    world: World, result: Result, into: Operand, x: Operand, *, axis: Axis, start: int, parts: Axes
+) -> np.ndarray:
+    if world.size == 1 or not (axis.split or split_axis(parts)):
+        return meanings.place(result, into, x, axis=axis, start=start, parts=parts)
+    return send(world, result, into, x, _window(world, start, parts), axis=axis, combiner="copy")
+
+
+def _on_whole(local: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    def gathered(world: World, result: Result, x: Operand, *, axis: Axis) -> np.ndarray:
+        if not axis.split:
+            return local(result, x, axis=axis)
+        ours, done = world.positions(axis), local(result, Share(x.axes, whole(world, x)), axis=axis)
+        return _cut(Share(x.axes, done), axis, ours.start, ours.stop).data
+
+    return gathered
+
+
+rank, order, sort = _on_whole(meanings.rank), _on_whole(meanings.order), _on_whole(meanings.sort)
