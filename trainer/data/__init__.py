@@ -1,0 +1,21 @@
+"""Reading, splitting and encoding data. No learning happens here, so none of it is charged."""
+
+from trainer.data.dataset import Dataset, Split
+from trainer.data.delimited import Dialect
+from trainer.data.encoding import Encoding
+from trainer.data.loading import from_arrays, load, read
+from trainer.data.rows import LazyRows
+from trainer.data.table import DataError, Table
+
+__all__ = [
+    "DataError",
+    "Dataset",
+    "Dialect",
+    "Encoding",
+    "LazyRows",
+    "Split",
+    "Table",
+    "from_arrays",
+    "load",
+    "read",
+]

@@ -1,0 +1,224 @@
+"""Delimited text, as people and spreadsheets save it."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from trainer.data.rows import CHUNK_VALUES
+from trainer.data.table import TEXT, DataError, Table, counted, number, simplified
+
+DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "bar": "|", "space": " "}
+SAMPLE_LINES = 500
+# 1,234 could be a thousand or so, and 1.234 too; these forms can only be fractions.
+FRACTION = r"[-+]?(?![1-9]\d{{0,2}}{mark}\d{{3}}$)\d*{mark}\d+([eE][-+]?\d+)?"
+
+Record = tuple[int, list[str]]  # the line on which it starts, and its cells
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a text table is written. Whatever is None is worked out from the file."""
+
+    header: bool | None = None
+    delimiter: str | None = None  # a key of DELIMITERS
+    decimal: str | None = None  # "." or ","
+
+    def __post_init__(self) -> None:
+        if self.delimiter not in (None, *DELIMITERS):
+            raise DataError(f"the delimiter {self.delimiter!r} is not one of {', '.join(DELIMITERS)}")
+        if self.decimal not in (None, ".", ","):
+            raise DataError(f"the decimal mark {self.decimal!r} is neither '.' nor ','")
+
+
+def read_delimited(
+    source: str, lines: Iterator[str], dialect: Dialect, expected: Sequence[str] = ()
+) -> Table:
+    """Read a table. `expected` holds column names that, if met, settle which row is the header."""
+    head = list(islice(lines, SAMPLE_LINES))
+    delimiter = dialect.delimiter or _delimiter(source, head)
+    records = _records(source, chain(head, lines), delimiter)
+    sample = list(islice(records, SAMPLE_LINES))
+    if not sample:
+        raise DataError(f"{source} is empty")
+    width = _width(sample)
+    start, header = _start(source, sample, width, dialect.header, expected)
+    body = chain(sample[start + header :], records)
+    numbers, cells = _cells(source, body, width)
+    decimal = dialect.decimal or _decimal_mark(sample[start + header :])
+    table = Table.of_cells(source, cells, decimal)
+    table.lines = numbers
+    if header:
+        table.names, table.named = _names(source, sample[start], width), True
+    if start:
+        first, last = sample[0][0], sample[start - 1][0]
+        skipped = f"line {first}" if first == last else f"lines {first} to {last}"
+        table.notes.append(f"Skipped {skipped} of {source}, above the table.")
+    if decimal == ",":
+        table.notes.append(f"Commas in {source} are decimal marks.")
+    _refuse_strays(table, cells)
+    return table
+
+
+def _records(source: str, lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterator[Record]:
+    """The rows that are not blank."""
+    if delimiter == "space":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    reader = csv.reader(lines, delimiter=DELIMITERS[delimiter], skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise DataError(f"{source}, line {line}: {error}; check the quotation marks there") from None
+
+
+def _delimiter(source: str, head: list[str]) -> str:
+    """The delimiter that cuts most lines into equally many cells."""
+    agreement = {}
+    for delimiter in DELIMITERS:
+        widths = Counter(len(cells) for _, cells in _records(source, head, delimiter, strict=False))
+        usual = max((count for width, count in widths.items() if width > 1), default=0)
+        if usual and usual >= widths[1]:
+            agreement[delimiter] = usual / widths.total()
+    # Spaces also stand inside text and after other delimiters, so they are the last resort.
+    if agreement.keys() - {"tab", "space"}:
+        agreement.pop("space", None)
+    return max(agreement, key=agreement.__getitem__, default="comma")
+
+
+def _width(sample: list[Record]) -> int:
+    """The usual number of cells, without the empty ones that a delimiter at each line's end makes."""
+    widths = Counter(len(cells) for _, cells in sample)
+    width = max(widths, key=lambda width: (widths[width], width))
+    while width > 1 and not any("".join(cells[width - 1 : width]).strip() for _, cells in sample):
+        width -= 1
+    return width
+
+
+def _value(cell: str) -> float | None:
+    return number(cell.strip().replace(",", "."))
+
+
+def _is_number(cell: str) -> bool:
+    value = _value(cell)
+    return value is not None and not np.isnan(value)
+
+
+def _start(
+    source: str, sample: list[Record], width: int, header: bool | None, expected: Sequence[str]
+) -> tuple[int, bool]:
+    """The record at which the table starts, below any title, and whether that record is a header."""
+
+    def fits(cells: list[str]) -> bool:
+        return len(cells) >= width and not "".join(cells[width:]).strip()
+
+    def is_header(start: int) -> bool:
+        below = [cells[:width] for _, cells in sample[start + 1 :] if fits(cells)]
+        line, cells = sample[start]
+        return (
+            _is_header(f"{source}, line {line}", cells[:width], below, expected) if header is None else header
+        )
+
+    fitting = [k for k, (_, cells) in enumerate(sample) if fits(cells)] or [0]
+    # A spreadsheet pads its title with empty cells. So may a row of data be, but no header follows that.
+    full = next((k for k in fitting if 2 * sum(bool(cell.strip()) for cell in sample[k][1]) > width), None)
+    titled = full is not None and full != fitting[0] and not any(map(_is_number, sample[full][1]))
+    start = full if full is not None and titled and is_header(full) else fitting[0]
+    has_header = is_header(start)
+    for line, cells in sample[:start]:
+        remark = len(cells) == 1 or cells[0].startswith("#")
+        prose = not any(map(_is_number, cells)) and abs(len(cells) - width) > 1
+        if not (has_header or remark or prose):
+            raise _ragged(source, line, len(cells), width)
+    return start, has_header
+
+
+def _is_header(place: str, first: list[str], below: list[list[str]], expected: Sequence[str]) -> bool:
+    known = {simplified(name) for name in expected if _value(name) is None}
+    if any(simplified(cell) in known for cell in first):
+        return True
+    if not below:
+        return not expected and not any(map(_is_number, first))
+    below = below[: max(20, 5000 // len(first))]
+    columns = [[cell.strip() for cell in column] for column in zip(*below, strict=True)]
+    numeric = [sum(map(_is_number, cells)) > sum(_value(cell) is None for cell in cells) for cells in columns]
+    above_numbers = [cell for cell, is_numeric in zip(first, numeric, strict=True) if is_numeric]
+    words = any(_value(cell) is None for cell in above_numbers)
+    values = [_value(cell) for cell in first if _is_number(cell)]
+    counting = len(values) > 1 and bool((np.diff(np.array(values)) == 1).all())
+    if words and (not any(map(_is_number, above_numbers)) or counting):
+        return True
+    if counting and values[0] == 0 and len(values) > 2:
+        # Columns that were never named are saved as 0, 1, 2, ...
+        if len(values) > 5 or any(re.search(r"\d[.,]\d", cell) for cells in columns for cell in cells):
+            return True
+    elif not words:
+        recurring = [cell.strip() in cells for cell, cells in zip(first, columns, strict=True)]
+        if any(numeric) or expected or 2 * sum(recurring) > len(first):
+            return False
+        if not any(recurring) and any(2 * len(set(cells)) <= len(cells) for cells in columns):
+            return True
+    raise DataError(f"{place} could be column names or data; say which with --header or --no-header")
+
+
+def _ragged(source: str, line: int, count: int, width: int) -> DataError:
+    return DataError(
+        f"{source}, line {line}: {counted(count, 'cell')} where the table has {width}; correct that line "
+        "(text that holds the delimiter needs quotation marks), or name the delimiter with --delimiter"
+    )
+
+
+def _cells(source: str, records: Iterator[Record], width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Line numbers and cells. Rows are packed a chunk at a time: Python strings are four times as large."""
+    lines, blocks = [], []
+    while chunk := list(islice(records, max(1, CHUNK_VALUES // width))):
+        for line, cells in chunk:
+            if len(cells) < width or "".join(cells[width:]).strip():
+                raise _ragged(source, line, len(cells), width)
+            del cells[width:]
+            lines.append(line)
+        blocks.append(np.strings.strip(np.array([cells for _, cells in chunk], TEXT)))
+    if not blocks:
+        raise DataError(f"{source} has column names but no rows of data")
+    return np.array(lines), np.concatenate(blocks)
+
+
+def _decimal_mark(sample: list[Record]) -> str:
+    cells = [cell.strip() for _, cells in sample for cell in cells]
+    if not any("," in cell for cell in cells):
+        return "."
+    patterns = {mark: re.compile(FRACTION.format(mark=re.escape(mark))) for mark in ".,"}
+    return max(patterns, key=lambda mark: sum(1 for cell in cells if patterns[mark].fullmatch(cell)))
+
+
+def _names(source: str, header: Record, width: int) -> list[str]:
+    line, cells = header
+    cells[0] = cells[0].removeprefix("# ")  # as numpy.savetxt writes a header
+    names = [cell.strip() or f"unnamed {k}" for k, cell in enumerate(cells[:width])]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise DataError(f"{source}, line {line}: {count} columns are named {name!r}; give each its own name")
+    return names
+
+
+def _refuse_strays(table: Table, cells: np.ndarray) -> None:
+    """Refuse rows that would pass for data: totals at the foot, and the header of a second file."""
+    first = next(cell for cell in cells[-1].tolist() if cell)
+    if simplified(first).rstrip(":") in ("total", "totals", "grandtotal", "sum") and len(cells) > 2:
+        column = cells[-1].tolist().index(first)
+        if (cells[:, column] == first).sum() == 1:
+            raise DataError(f"{table.place(len(cells) - 1)} is a row of totals, not data; remove it")
+    if table.named and len(table.words) == len(table.names):
+        repeats = np.flatnonzero((cells == np.array(table.names, TEXT)).all(axis=1))
+        if len(repeats):
+            raise DataError(f"{table.place(repeats[0])} repeats the header; remove it")

@@ -1,0 +1,56 @@
+"""Arrays whose rows are made when asked for, so that no rank has to hold a large file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+CHUNK_VALUES = 1 << 19
+
+
+def chunks(rows: int, columns: int) -> Iterator[slice]:
+    """Runs of rows that depend only on the shape, so that sums over them are the same bits everywhere."""
+    step = max(1, CHUNK_VALUES // max(1, columns))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+class LazyRows:
+    """A read-only matrix. Indexing its rows gives an ndarray, which `fetch(row numbers)` fills in chunks."""
+
+    ndim = 2
+
+    def __init__(
+        self, shape: tuple[int, int], fetch: Callable[[np.ndarray], np.ndarray], dtype: DTypeLike = np.float64
+    ) -> None:
+        self.shape, self.dtype, self._fetch = shape, np.dtype(dtype), fetch
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        first, *rest = index if isinstance(index, tuple) else (index,)
+        rows = np.arange(*first.indices(len(self))) if isinstance(first, slice) else np.asarray(first)
+        if rows.ndim == 0:
+            return self[rows[None]][(0, *rest)]
+        if rows.dtype == bool:
+            rows = np.flatnonzero(rows)
+        result = np.empty((len(rows), self.shape[1]), self.dtype)
+        for chunk in chunks(*result.shape):
+            result[chunk] = self._fetch(rows[chunk])
+        return result[(slice(None), *rest)]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+
+Matrix = np.ndarray | LazyRows
+
+
+def select(matrix: Matrix, rows: np.ndarray) -> Matrix:
+    """Those rows of a matrix, lazy if it is."""
+    if isinstance(matrix, LazyRows):
+        return LazyRows((len(rows), matrix.shape[1]), lambda part: matrix[rows[part]], matrix.dtype)
+    return matrix[rows]

@@ -1,0 +1,212 @@
+"""Named columns as a file gave them, before any column has a role."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cm_sim.errors import MachineError
+from trainer.data.rows import LazyRows, Matrix, chunks
+
+MISSING = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>"})
+# Squares of larger numbers, summed over rows, would overflow.
+LARGEST = 1e140
+TEXT = np.dtypes.StringDType()
+
+
+class DataError(MachineError):
+    """Data is broken or ambiguous. The message names the file, the place, the cause and the remedy."""
+
+
+def number(cell: str, decimal: str = ".") -> float | None:
+    """A cell's value: NaN if it marks a missing one, and None if it is text."""
+    if cell.casefold() in MISSING:
+        return np.nan
+    # Python reads 1_2 as twelve; in a table it is a code.
+    if "_" in cell or (decimal == "," and "." in cell):
+        return None
+    try:
+        return float(cell.replace(decimal, ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return None
+
+
+def spell(value: float) -> str:
+    """A number as a label: 3, not 3.0."""
+    return "" if np.isnan(value) else repr(float(value)).removesuffix(".0")
+
+
+def simplified(text: str) -> str:
+    """Text without the differences of case, width, spacing and full stops that typing brings."""
+    return re.sub(r"[\s_.]+", "", unicodedata.normalize("NFKC", text).casefold())
+
+
+def listing(items: Sequence[str], most: int = 6) -> str:
+    """The first few items, for a one-line message."""
+    shown = [item if item.isprintable() and 0 < len(item) < 40 else repr(item[:40]) for item in items[:most]]
+    return ", ".join(shown) + (", ..." if len(items) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def factorize(cells: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """The distinct cells in order of appearance, and each cell's position among them."""
+    seen: dict[str, int] = {}
+    codes = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells), np.int64, len(cells))
+    return list(seen), codes
+
+
+@dataclass(eq=False)
+class Table:
+    source: str
+    names: list[str]
+    numbers: Matrix  # NaN where a cell is missing or text
+    named: bool = False  # whether the names came from a header
+    cells: np.ndarray | None = None  # the text of every cell, if the source was text
+    words: dict[int, np.ndarray] = field(default_factory=dict)  # for columns with text, which rows hold it
+    lines: np.ndarray | None = None
+    targets: Table | None = None  # for formats that keep targets apart from inputs
+    sparse: bool = False  # whether a column that is absent means zeros
+    image_shape: tuple[int, ...] | None = None
+    notes: list[str] = field(default_factory=list)
+    _labels: dict[int, tuple[list[str], np.ndarray]] = field(default_factory=dict)
+
+    @classmethod
+    def of_cells(cls, source: str, cells: np.ndarray, decimal: str = ".") -> Table:
+        numbers, words = np.empty(cells.shape), {}
+        for column, texts in enumerate(cells.T):
+            try:
+                numbers[:, column] = texts.astype(np.float64)
+                plain = all((np.strings.find(texts, mark) < 0).all() for mark in "_."[: 1 + (decimal == ",")])
+            except ValueError:
+                plain = False
+            if not plain:
+                distinct, codes = factorize(texts.tolist())
+                values = [number(cell, decimal) for cell in distinct]
+                numbers[:, column] = np.array(values, np.float64)[codes]
+                if None in values:
+                    words[column] = np.array([value is None for value in values])[codes]
+        return cls(source, [str(k) for k in range(cells.shape[1])], numbers, cells=cells, words=words)
+
+    @classmethod
+    def of_array(cls, source: str, array: Matrix, prefix: str = "") -> Table:
+        """One row for each entry of the first axis. Columns are named `prefix` and their number."""
+        if array.ndim == 0 or 0 in array.shape:
+            raise DataError(f"{source} has shape {array.shape}, so it holds no rows of values")
+        if array.dtype.kind not in "biufUST":
+            raise DataError(f"{source} holds {array.dtype} values; give an array of real numbers or of text")
+        flat = array if isinstance(array, LazyRows) else array.reshape(len(array), -1)
+        if array.dtype.kind in "UST":
+            table = cls.of_cells(source, np.strings.strip(np.asarray(flat).astype(TEXT)))
+        else:
+            table = cls(source, [], flat)
+        table.names = [f"{prefix}{k}" for k in range(flat.shape[1])]
+        table.image_shape = array.shape[1:] if array.ndim == 3 else None
+        return table
+
+    def with_targets(self, source: str, array: Matrix) -> Table:
+        """This table, with targets that were stored apart from it."""
+        self.targets = Table.of_array(source, array, "y")
+        if len(self.targets.names) == 1:
+            self.targets.names = ["y"]
+        if len(self.targets) != len(self):
+            raise DataError(
+                f"{self.source} has {counted(len(self), 'row')} but {source} has {len(self.targets):,}; "
+                "each row needs one target"
+            )
+        return self
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def title(self, column: int) -> str:
+        return f"column {self.names[column]!r}" if self.named else f"column {self.names[column]}"
+
+    def place(self, row: int, column: int | None = None) -> str:
+        where = f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+        return f"{self.source}, {where}" + ("" if column is None else f", {self.title(column)}")
+
+    def find(self, name: str) -> int | None:
+        """The column of that name; failing that, the only one whose name differs just in case or spacing."""
+        if name in self.names:
+            return self.names.index(name)
+        close = [k for k, other in enumerate(self.names) if simplified(other) == simplified(name)]
+        return close[0] if len(close) == 1 else None
+
+    def columns(self, wanted: str | int | Sequence[str | int] | None, option: str) -> list[int]:
+        """The columns given by name or by number from 0, in a list or with commas between them."""
+        if wanted is None:
+            return []
+        if isinstance(wanted, str | int):
+            wanted = [wanted] if wanted in self.names else str(wanted).split(",")
+        found = []
+        for item in (str(item).strip() for item in wanted):
+            column, count = self.find(item), len(self.names)
+            if column is None and re.fullmatch(r"-?\d+", item) and -count <= int(item) < count:
+                column = int(item) % count
+            if column is None:
+                choices = f"one of {listing(self.names, 12)}, or " if self.named else ""
+                raise DataError(
+                    f"{option}: {self.source} has no column {item!r}; "
+                    f"give {choices}a number from 0 to {count - 1}"
+                )
+            found.append(column)
+        return list(dict.fromkeys(found))
+
+    def require_numbers(self, column: int, remedy: str = "correct it, or leave the cell empty") -> None:
+        if column in self.words and self.cells is not None:
+            row = int(self.words[column].argmax())
+            cell = self.cells[row, column]
+            if re.fullmatch(r"[-+]?\d[\d.,\s']*[.,\s']\d+", cell):
+                remedy = "save numbers without thousands separators, or name the decimal mark with --decimal"
+            raise DataError(f"{self.place(row, column)}: {cell[:40]!r} is not a number; {remedy}")
+
+    def block(self, rows: np.ndarray, columns: Sequence[int]) -> np.ndarray:
+        """A float64 copy of those rows and columns, with NaN for missing values."""
+        block = np.empty((len(rows), len(columns)))
+        for chunk in chunks(len(rows), len(self.names)):
+            block[chunk] = self.numbers[rows[chunk]].take(columns, axis=1)
+        if (wild := np.abs(block) > LARGEST).any():
+            row, column = np.argwhere(wild)[0]
+            raise DataError(
+                f"{self.place(rows[row], columns[column])}: {block[row, column]} is beyond {LARGEST:g} in "
+                "size; correct it, or mark it as missing"
+            )
+        return block
+
+    def labels(self, column: int) -> tuple[list[str], np.ndarray]:
+        """A column's distinct values as text, sorted, and each row's position among them.
+
+        In a column of numbers 1 and 1.0 are one value, spelled as it first appears, and a missing one is "".
+        """
+        if column not in self._labels:
+            if self.cells is not None and column in self.words:
+                distinct, codes = factorize(self.cells[:, column].tolist())
+                distinct = [unicodedata.normalize("NFC", cell) for cell in distinct]
+                labels = sorted(set(distinct))
+                position = {label: k for k, label in enumerate(labels)}
+                codes = np.array([position[cell] for cell in distinct])[codes]
+            else:
+                values = self.block(np.arange(len(self)), [column])[:, 0]
+                values, first, codes = np.unique(values, return_index=True, return_inverse=True)
+                labels = [
+                    spell(value)
+                    if self.cells is None or np.isnan(value)
+                    else re.sub(r"(?<=\d)[.,]0*$", "", self.cells[row, column])
+                    for value, row in zip(values, first, strict=True)
+                ]
+            self._labels[column] = labels, codes
+        return self._labels[column]
+
+    def lookup(self, column: int, known: Sequence[str]) -> np.ndarray:
+        """Each row's position among the known labels, matched as text or else by value; -1 for others."""
+        labels, codes = self.labels(column)
+        by_text = {label: k for k, label in enumerate(known)}
+        by_value = {value: k for k, label in enumerate(known) if (value := number(label)) is not None}
+        return np.array([by_text.get(label, by_value.get(number(label), -1)) for label in labels])[codes]  # type: ignore[arg-type]
