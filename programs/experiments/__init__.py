@@ -1,0 +1,1 @@
+"""Published experiments, rerun. Each is a function of a `Study`, and `cmsim reproduce` runs it."""

@@ -1,0 +1,109 @@
+"""The folder of a study: its results, and the finished parts from which it can resume."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from cm_sim import MachineError
+
+FORMAT = 1
+RESULTS = "results.json"
+
+
+class Folder:
+    """Belongs to rank 0. `results.json` lists the files that the study wrote, so no others are removed."""
+
+    def __init__(self, path: Path, settings: dict[str, Any], resume: bool, overwrite: bool) -> None:
+        self.path, self.settings = path, settings
+        self.files: list[str] = []
+        if path.exists() and not path.is_dir():
+            raise MachineError(f"--out {path} is a file; name a folder")
+        path.mkdir(parents=True, exist_ok=True)
+        if any(path.iterdir()):
+            if resume:
+                self._resume()
+            elif overwrite:
+                self._clear()
+            else:
+                raise MachineError(f"--out {path} is not empty; name another, or add --resume or --overwrite")
+        self.save_results({"complete": False})
+
+    def _earlier(self) -> dict[str, Any] | None:
+        try:
+            results = json.loads((self.path / RESULTS).read_bytes())
+            known = results["format"] == FORMAT and isinstance(results["settings"], dict)
+            return results if known and all(isinstance(name, str) for name in results["files"]) else None
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None
+
+    def _resume(self) -> None:
+        earlier = self._earlier()
+        if earlier is None:
+            raise MachineError(f"--resume: {self.path} has no {RESULTS} of format {FORMAT}; use a new --out")
+        for name in {**self.settings, **earlier["settings"]}:
+            old, new = earlier["settings"].get(name), self.settings.get(name)
+            if old != new:
+                raise MachineError(
+                    f"--resume: the run in {self.path} has {name} {old!r}, not {new!r}; "
+                    "repeat its options, or use a new --out"
+                )
+        self.files = earlier["files"]
+
+    def _clear(self) -> None:
+        listed = set((self._earlier() or {"files": []})["files"])
+        for file in [*self.path.glob("*"), *self.path.glob("parts/*")]:
+            if file.relative_to(self.path).as_posix() in listed and file.is_file():
+                file.unlink()
+
+    def claim(self, name: str) -> Path:
+        """The path for a file that is about to be written."""
+        if name not in self.files:
+            self.files.append(name)
+            self.save_results({"complete": False})
+        (self.path / name).parent.mkdir(exist_ok=True)
+        return self.path / name
+
+    def write(self, name: str, text: str) -> None:
+        _replace(self.claim(name), text)
+
+    def save_results(self, results: dict[str, Any]) -> dict[str, Any]:
+        document = {"format": FORMAT, "settings": self.settings, **results, "files": self.files}
+        _replace(self.path / RESULTS, json.dumps(document, indent=1) + "\n")
+        return document
+
+    def part(self, key: str) -> str | None:
+        """The JSON text of a finished part."""
+        name = _part_name(key)
+        present = name in self.files and (self.path / name).exists()
+        return (self.path / name).read_text(encoding="utf-8") if present else None
+
+    def save_part(self, key: str, text: str) -> None:
+        self.write(_part_name(key), text)
+
+
+def new_folder(stem: str) -> Path:
+    """The first of runs/STEM, runs/STEM-2, ... that no other run has taken."""
+    for number in count(1):
+        path = Path("runs", stem if number == 1 else f"{stem}-{number}")
+        path.parent.mkdir(exist_ok=True)
+        try:
+            path.mkdir()
+        except FileExistsError:
+            continue
+        return path
+    raise AssertionError
+
+
+def _part_name(key: str) -> str:
+    return f"parts/{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
+
+
+def _replace(path: Path, text: str) -> None:
+    """An interruption leaves the old file or the new one, never half of either."""
+    draft = path.with_name(f".{path.name}.part")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)

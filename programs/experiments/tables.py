@@ -1,0 +1,92 @@
+"""A table of results: aligned text for people, and unrounded figures for CSV and JSON."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cm_sim.costs.text import columns as aligned
+from cm_sim.costs.text import printable
+
+Row = dict[str, Any]
+NOTE_WIDTH = 110
+
+
+class Column(NamedTuple):
+    """A printed column. `style` is a format such as ".1f", a function of the value, or None for text.
+
+    `whole_row` gives that function the row instead. A missing value is printed as a dash.
+    """
+
+    key: str
+    heading: str
+    style: str | Callable[[Any], str] | None = None
+    whole_row: bool = False
+
+    def text(self, row: Row) -> str:
+        value = row.get(self.key)
+        if value is None:
+            return "-"
+        if callable(self.style):
+            return self.style(row if self.whole_row else value)
+        return format(value, self.style or "")
+
+
+@dataclass
+class Table:
+    """`name` is the CSV file's and the JSON key. Files hold every key of the rows, printed or not."""
+
+    name: str
+    title: str
+    columns: Sequence[Column]
+    rows: Sequence[Row]
+    notes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self.rows = plain(self.rows)
+
+    def __str__(self) -> str:
+        headings = [column.heading.split("\n") for column in self.columns]
+        depth = max(map(len, headings))
+        heads = list(zip(*([""] * (depth - len(lines)) + lines for lines in headings), strict=True))
+        cells = [[column.text(row) for column in self.columns] for row in self.rows]
+        words = next((k for k, column in enumerate(self.columns) if column.style), len(self.columns))
+        return "\n".join([printable(self.title), aligned([*heads, *cells], words), *map(wrapped, self.notes)])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"title": self.title, "rows": self.rows, "notes": list(self.notes)}
+
+    def to_csv(self) -> str:
+        text = io.StringIO()
+        keys = list(dict.fromkeys(key for row in self.rows for key in row))
+        writer = csv.DictWriter(text, keys, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({key: _inert(value) for key, value in row.items()} for row in self.rows)
+        return text.getvalue()
+
+
+def wrapped(text: str) -> str:
+    return textwrap.fill(printable(text), NOTE_WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+def plain(value: Any) -> Any:
+    """The same data in JSON's types. JSON has no infinity or NaN, so those become None."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet will not take for a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
