@@ -15,7 +15,9 @@ def default_settings(dataset: Dataset) -> dict[str, Any]:
         "hidden": (64,),
         "activation": "relu",
         "loss": "squared" if dataset.task == "regression" else "cross-entropy",
-        "decay": 4.0,
+        # The error is summed over rows, so a fixed decay restrains a small table and hardly touches a large
+        # one. With very few inputs there is little room to overfit, and curves need larger weights.
+        "decay": min(4.0, dataset.train.inputs.shape[1] / 2),
         "init_range": None,
         "epochs": 400,
     }

@@ -12,7 +12,7 @@ from itertools import chain, islice
 import numpy as np
 
 from trainer.data.rows import CHUNK_VALUES
-from trainer.data.table import TEXT, DataError, Table, counted, number, simplified
+from trainer.data.table import TEXT, DataError, Table, counted, listing, number, simplified
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "bar": "|", "space": " "}
 SAMPLE_LINES = 500
@@ -50,6 +50,7 @@ def read_delimited(
     width = _width(sample)
     start, header = _start(source, sample, width, dialect.header, expected)
     body = chain(sample[start + header :], records)
+    padded = len(sample[start][1]) > width
     numbers, cells = _cells(source, body, width)
     decimal = dialect.decimal or _decimal_mark(sample[start + header :])
     table = Table.of_cells(source, cells, decimal)
@@ -60,6 +61,8 @@ def read_delimited(
         first, last = sample[0][0], sample[start - 1][0]
         skipped = f"line {first}" if first == last else f"lines {first} to {last}"
         table.notes.append(f"Skipped {skipped} of {source}, above the table.")
+    if not header and padded:
+        table.notes.append(f"The last column of {source} is empty, and does not count.")
     if decimal == ",":
         table.notes.append(f"Commas in {source} are decimal marks.")
     _refuse_strays(table, cells)
@@ -139,7 +142,7 @@ def _start(
         remark = len(cells) == 1 or cells[0].startswith("#")
         prose = not any(map(_is_number, cells)) and abs(len(cells) - width) > 1
         if not (has_header or remark or prose):
-            raise _ragged(source, line, len(cells), width)
+            raise _ragged(source, line, cells, width)
     return start, has_header
 
 
@@ -171,10 +174,11 @@ def _is_header(place: str, first: list[str], below: list[list[str]], expected: S
     raise DataError(f"{place} could be column names or data; say which with --header or --no-header")
 
 
-def _ragged(source: str, line: int, count: int, width: int) -> DataError:
+def _ragged(source: str, line: int, cells: list[str], width: int) -> DataError:
     return DataError(
-        f"{source}, line {line}: {counted(count, 'cell')} where the table has {width}; correct that line "
-        "(text that holds the delimiter needs quotation marks), or name the delimiter with --delimiter"
+        f"{source}, line {line}: {counted(len(cells), 'cell')} ({listing(cells, 2)}) where the table has "
+        f"{width}; correct that line (text that holds the delimiter needs quotation marks), "
+        "or name the delimiter with --delimiter"
     )
 
 
@@ -184,7 +188,7 @@ def _cells(source: str, records: Iterator[Record], width: int) -> tuple[np.ndarr
     while chunk := list(islice(records, max(1, CHUNK_VALUES // width))):
         for line, cells in chunk:
             if len(cells) < width or "".join(cells[width:]).strip():
-                raise _ragged(source, line, len(cells), width)
+                raise _ragged(source, line, cells, width)
             del cells[width:]
             lines.append(line)
         blocks.append(np.strings.strip(np.array([cells for _, cells in chunk], TEXT)))
@@ -213,10 +217,10 @@ def _names(source: str, header: Record, width: int) -> list[str]:
 
 def _refuse_strays(table: Table, cells: np.ndarray) -> None:
     """Refuse rows that would pass for data: totals at the foot, and the header of a second file."""
-    first = next(cell for cell in cells[-1].tolist() if cell)
-    if simplified(first).rstrip(":") in ("total", "totals", "grandtotal", "sum") and len(cells) > 2:
-        column = cells[-1].tolist().index(first)
-        if (cells[:, column] == first).sum() == 1:
+    for column in table.words:
+        last = cells[-1, column]
+        totals = simplified(last).rstrip(":") in ("total", "totals", "grandtotal", "sum")
+        if totals and len(cells) > 2 and (cells[:, column] == last).sum() == 1:
             raise DataError(f"{table.place(len(cells) - 1)} is a row of totals, not data; remove it")
     if table.named and len(table.words) == len(table.names):
         repeats = np.flatnonzero((cells == np.array(table.names, TEXT)).all(axis=1))

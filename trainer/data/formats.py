@@ -90,7 +90,7 @@ def _npy(path: Path) -> Table:
 
     absolute = path.resolve()
     table = Table.of_array(str(path), LazyRows((len(whole), math.prod(whole.shape[1:])), fetch, whole.dtype))
-    table.image_shape = whole.shape[1:] if whole.ndim == 3 else None
+    table.shaped(whole.shape)
     return table
 
 
@@ -103,7 +103,7 @@ def _npz(source: str, stream: IO[bytes]) -> Table:
         table = Table.of_array(f"{source} (X)", archive["X"])
         if "y" in archive:
             table.with_targets(f"{source} (y)", archive["y"])
-        table.source = source
+        table.source, table.untargeted = source, "has no array y"
         return table
 
 

@@ -76,6 +76,8 @@ def load(
         )
         task = encoding.task
     else:
+        if answers is table and table.untargeted and target is None:
+            raise DataError(f"{table.source} {table.untargeted}; give a file of targets with --labels")
         every = list(range(len(answers.names)))
         targets = answers.columns(target, "--target") or (every[-1:] if answers is table else every)
     if task == "auto" and (source.about or (answers is table and set(targets) & set(forced))):
@@ -214,6 +216,9 @@ def _summary(source: Source, encoding: Encoding, train: Split, test: Split | Non
     else:
         text += f". Classification{target} into {len(classes)} classes: {listing(classes, 10)}"
         text += "" if text.endswith("...") else "."
+    if classes and train.labels is not None and len(train) >= 4 * len(classes):
+        lonely = [classes[k] for k in np.flatnonzero(np.bincount(train.labels) == 1)]
+        text += f" Classes with only one training row: {listing(lonely)}." * bool(lonely)
     if inputs.categories:
         text += f" Read as categories: {listing(list(inputs.categories))}."
     if inputs.flagged:

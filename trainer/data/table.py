@@ -72,6 +72,7 @@ class Table:
     words: dict[int, np.ndarray] = field(default_factory=dict)  # for columns with text, which rows hold it
     lines: np.ndarray | None = None
     targets: Table | None = None  # for formats that keep targets apart from inputs
+    untargeted: str = ""  # why no column is the target by default, if that is so
     sparse: bool = False  # whether a column that is absent means zeros
     image_shape: tuple[int, ...] | None = None
     notes: list[str] = field(default_factory=list)
@@ -107,8 +108,13 @@ class Table:
         else:
             table = cls(source, [], flat)
         table.names = [f"{prefix}{k}" for k in range(flat.shape[1])]
-        table.image_shape = array.shape[1:] if array.ndim == 3 else None
+        table.shaped(array.shape)
         return table
+
+    def shaped(self, shape: tuple[int, ...]) -> None:
+        """Note the shape that the rows had before they were flattened."""
+        self.image_shape = shape[1:] if len(shape) == 3 else None
+        self.untargeted = "holds pictures but no labels" if len(shape) > 2 else ""
 
     def with_targets(self, source: str, array: Matrix) -> Table:
         """This table, with targets that were stored apart from it."""

@@ -1,0 +1,115 @@
+"""Array, svmlight, IDX and FANN files, and large files that stay on disk."""
+
+import gzip
+import struct
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from trainer.data import DataError, LazyRows, formats, load, rows
+
+X = np.arange(24).reshape(6, 4) % 5
+Y = np.array([0, 1, 2, 0, 1, 2])
+
+
+def idx(array):
+    return struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.astype("u1").tobytes()
+
+
+def words(values):
+    return " ".join(map(str, values)) + " \n"
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("table.npy", np.column_stack([X, Y]))
+    np.save("X.npy", X)
+    np.save("y.npy", Y)
+    np.savez("both.npz", X=X.reshape(6, 2, 2), y=Y.astype(str))
+    (tmp_path / "y.txt").write_text("0\n1\n2\n" * 2)
+    (tmp_path / "a-images-idx3-ubyte.gz").write_bytes(gzip.compress(idx(X.reshape(6, 2, 2))))
+    (tmp_path / "a-labels-idx1-ubyte.gz").write_bytes(gzip.compress(idx(Y)))
+    pairs = list(zip(X, Y, strict=True))
+    (tmp_path / "fann").write_text("6 4 3\n" + "".join(words(x) + words(np.eye(3)[y]) for x, y in pairs))
+    sparse = (words([y, *(f"{k}:{v}" for k, v in enumerate(x, 1) if v)]) for x, y in pairs)
+    (tmp_path / "svm").write_text("# a remark\n" + "".join(sparse))
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"),
+    [(name, None) for name in ("table.npy", "both.npz", "a-images-idx3-ubyte.gz", "fann", "svm")]
+    + [("X.npy", "y.npy"), ("X.npy", "y.txt")],
+)
+def test_every_format_gives_the_same_numbers(files, name, labels):
+    data = load(name, labels=labels, scale="none")
+    np.testing.assert_array_equal(data.train.inputs, X)
+    np.testing.assert_array_equal(data.train.targets, np.eye(3)[Y])
+
+
+def test_a_sparse_test_file_keeps_its_columns(files):
+    (files / "more").write_text("1 2:7 9:1\n0 3:5\n")
+    assert load("svm", test="more", scale="none").test.inputs.tolist() == [[0, 7, 0, 0], [0, 0, 5, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("table.npy", lambda content: content[:-9], "cut short"),
+        ("both.npz", lambda content: content[:-30], "cut short"),
+        ("a-images-idx3-ubyte.gz", lambda content: gzip.decompress(content)[:-1], "promises 24 values"),
+        ("fann", lambda content: content.replace(b"6 4", b"7 4"), "promises 7 pairs"),
+        ("fann", lambda content: content.replace(b"4 0 1 2", b"4 0 1"), "line 4: 3 values"),
+        ("fann", lambda content: content.replace(b"4 0 1 2", b"4 0 x 2"), "line 4, column 2: 'x'"),
+        ("svm", lambda content: content.replace(b"1:4", b"1=4"), "line 3"),
+    ],
+)
+def test_damaged_files_are_refused(files, name, damage, message):
+    (files / name).write_bytes(damage((files / name).read_bytes()))
+    with pytest.raises(DataError, match=message):
+        load(name)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"data": X}, "needs arrays X and y"),
+        ({"X": X}, "no array y"),
+        ({"X": X, "y": Y[:5]}, "6 rows but"),
+        ({"X": X.astype(object), "y": Y}, "allow_pickle"),
+        ({"X": X * 1j, "y": Y}, "complex"),
+        ({"X": X[:0], "y": Y[:0]}, "no rows"),
+    ],
+)
+def test_wrong_arrays_are_refused(files, arrays, message):
+    np.savez("wrong.npz", **arrays)
+    with pytest.raises(DataError, match=message):
+        load("wrong.npz")
+
+
+def test_images_without_labels_are_refused(files):
+    (files / "a-labels-idx1-ubyte.gz").unlink()
+    with pytest.raises(DataError, match="--labels"):
+        load("a-images-idx3-ubyte.gz")
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_file_stays_on_disk_and_gives_the_same_bits(tmp_path, monkeypatch, order):
+    table = np.random.default_rng(0).normal(size=(5000, 201))
+    table[:, -1] = table[:, 0] > 0
+    np.save(tmp_path / "big.npy", np.asarray(table, order=order))
+    monkeypatch.setattr(rows, "CHUNK_VALUES", 20_000)
+    held = load(tmp_path / "big.npy")
+    monkeypatch.setattr(formats, "MAPPED_BYTES", 1000)
+    tracemalloc.start()
+    lazy = load(tmp_path / "big.npy")
+    fingerprint, peak = lazy.fingerprint, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert isinstance(lazy.train.inputs, LazyRows)
+    assert peak < table.nbytes / 4
+    assert fingerprint == held.fingerprint
+    for index in (slice(7, 900), slice(0, 0), -1, np.array([5, 2]), (slice(None, None, 9), slice(3, 5))):
+        np.testing.assert_array_equal(lazy.train.inputs[index], held.train.inputs[index])
+    np.testing.assert_array_equal(lazy.train.take(np.array([9, 3])).targets, held.train.targets[[9, 3]])
