@@ -68,8 +68,8 @@ def _label_logarithms_plainly(panel: Axes) -> None:
 
     for axis in (panel.xaxis, panel.yaxis):
         if isinstance(axis.get_major_formatter(), LogFormatter):
-            axis.set_major_formatter(StrMethodFormatter("{x:.7g}"))
+            axis.set_major_formatter(StrMethodFormatter("{x:.5g}"))
         if isinstance(axis.get_minor_formatter(), LogFormatter):
             low, high = sorted(axis.get_view_interval())
             narrow = high < 10 * low  # there may be no major tick to read the scale from
-            axis.set_minor_formatter(FuncFormatter(lambda x, _, shown=narrow: f"{x:.7g}" * int(shown)))
+            axis.set_minor_formatter(FuncFormatter(lambda x, _, shown=narrow: f"{x:.5g}" * int(shown)))

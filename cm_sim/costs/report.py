@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from math import fsum, prod
 from typing import Any, NamedTuple
 
@@ -113,6 +113,10 @@ class Report:
     def by_instruction(self) -> dict[str, Cost]:
         return self._grouped(lambda key: key.kind)
 
+    def by(self, part: str) -> dict[str, Cost]:
+        """Costs by "phase" or by "instruction"."""
+        return {"phase": self.by_phase, "instruction": self.by_instruction}[part]()
+
     def by_constant(self) -> dict[str, float]:
         """Seconds of the terms that each constant multiplies. A term with a ratio counts for both."""
         parts: dict[str, list[float]] = {}
@@ -128,18 +132,28 @@ class Report:
         constants = self.description.constants
         return [name for name, seconds in self.by_constant().items() if seconds and constants[name].estimate]
 
-    def notes(self) -> Sequence[str]:
-        """What a reader should know before trusting the figures."""
-        machine = self.description
-        notes = self._model.remarks([(line.key, line.totals) for line in self.lines])
-        if not self.fits:
-            need, have = format_bytes(self.memory_bytes), format_bytes(machine.constants["memory"].base)
-            notes.append(f"It would not have fitted: each processor needs {need} and has {have}.")
+    def remarks(self) -> list[str]:
+        """What the cost model has to add, such as Brent's bounds."""
+        return self._model.remarks([(line.key, line.totals) for line in self.lines])
+
+    def cautions(self) -> list[str]:
+        """Where the figures go beyond what is known of the machine."""
+        machine, cautions = self.description, []
         if machine.largest and machine.processors > machine.largest:
-            notes.append(f"No {machine.name} had more than {machine.largest:,} processors.")
+            cautions.append(f"No {machine.name} had more than {machine.largest:,} processors.")
         if estimates := self.estimates:
-            notes.append(f"The time rests on estimated constants: {', '.join(estimates)}.")
-        return notes
+            cautions.append(f"The time rests on estimated constants: {', '.join(estimates)}.")
+        return cautions
+
+    def notes(self) -> list[str]:
+        """Everything that a reader should know before trusting the figures."""
+        notes = self.remarks()
+        if not self.fits:
+            need, have = self.memory_bytes, self.description.constants["memory"].base
+            notes.append(
+                f"It would not fit: a processor needs {format_bytes(need)} and has {format_bytes(have)}."
+            )
+        return notes + self.cautions()
 
     def to_dict(self) -> dict[str, Any]:
         """The `modelled` object of a saved run. Equal ledgers give the same bits."""

@@ -78,7 +78,7 @@ def html(report: Report) -> str:
 
 
 def explanation(report: Report) -> str:
-    lines = [_title(report), "Factors of 1 are left out. A starred constant is an estimate."]
+    lines = [_title(report), "Factors of 1 and terms of 0 are left out. A starred constant is an estimate."]
     phases = report.by_phase()
     for phase, group in groupby(report.lines, lambda line: line.key.phase):
         lines += ["", f"{phase_name(phase)}: {format_seconds(phases[phase].seconds)}"]
@@ -106,7 +106,7 @@ def _formulas(report: Report, line: Line) -> Iterator[str]:
     yield f"  {key.kind} {key.word} on {_grid(key.grid)}{along}: {steps if line.cost.steps else 'free'}"
     for side, terms in (("compute", line.charge.compute), ("communication", line.charge.communication)):
         for term in terms:
-            if all(value for _, value in term.factors):
+            if report.term_seconds(term):
                 factors = [("runs", count), *term.factors]
                 parts = [f"{format_number(value)} {name}" for name, value in factors if value != 1]
                 for name in term.constants:

@@ -40,6 +40,10 @@ class Simd(Model):
         """The most links between two of `span` processors."""
         raise NotImplementedError
 
+    def shift_rounds(self, span: int, distance: int) -> int:
+        """Links crossed to move `distance` processors along a ring of `span`."""
+        raise NotImplementedError
+
     def sort_rounds(self, span: int) -> int:
         """Links crossed by the compare-exchange stages of Batcher's bitonic sort."""
         raise NotImplementedError
@@ -60,7 +64,7 @@ class Simd(Model):
         diameter = self.diameter(exchange.span)
         match exchange.pattern:
             case "shift":
-                return min(exchange.distance, diameter)
+                return min(self.shift_rounds(exchange.span, exchange.distance), diameter)
             case "sort":
                 return self.sort_rounds(exchange.span)
             case "get":
@@ -99,6 +103,10 @@ class Hypercube(Simd):
     def diameter(self, span: int) -> int:
         return lg(span)
 
+    def shift_rounds(self, span: int, distance: int) -> int:
+        # In Gray-code order, neighbours are one link apart and any other power of two is two.
+        return 2 * distance.bit_count() - distance % 2
+
     def sort_rounds(self, span: int) -> int:
         return lg(span) * (lg(span) + 1) // 2
 
@@ -111,6 +119,9 @@ class Mesh(Simd):
     def diameter(self, span: int) -> int:
         rows, columns = mesh_shape(span)
         return rows - 1 + columns - 1
+
+    def shift_rounds(self, span: int, distance: int) -> int:
+        return sum(divmod(distance, mesh_shape(span)[1]))
 
     def sort_rounds(self, span: int) -> int:
         # With address bits given to rows and columns in turn, bit b joins processors 2^(b // 2) links apart.

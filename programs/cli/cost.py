@@ -1,0 +1,132 @@
+"""`cmsim cost`: price a saved run again."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+import click
+
+from cm_sim import world
+from cm_sim.costs import Description, built_in_machines, describe, price
+from cm_sim.costs.saved import SavedRun, load_run, with_axes
+from cm_sim.costs.scaling import Scaling
+from programs.costs import options, tables
+
+PARTS = ("phase", "instruction")
+
+
+@click.command()
+@click.argument("run", type=click.Path(exists=True, path_type=Path))
+@click.option("--machine", metavar="A,B", help="Built-in names, TOML files or `all`.  [default: the run's]")
+@click.option(
+    "--processors",
+    metavar="M,N",
+    callback=options.processor_counts,
+    help="Counts such as 100 or 8K; 1..1M is every power of two.  [default: the run's, or the machine's]",
+)
+@click.option(
+    "--set",
+    "changes",
+    metavar="CONSTANT=VALUE",
+    multiple=True,
+    callback=options.assignments,
+    help="Override a constant in the machines that have it, as in link=2us/byte.",
+)
+@click.option(
+    "--axis",
+    "axes",
+    metavar="NAME=SIZE",
+    multiple=True,
+    callback=options.assignments,
+    help="Price the same instructions on an axis of another size. Loops do not lengthen.",
+)
+@click.option("--by", type=click.Choice(PARTS), help="Break each figure down.")
+@click.option("--explain", is_flag=True, help="Show each cost as its formula, with the numbers filled in.")
+@options.models_option
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option("--json", "as_json", is_flag=True, help="Print a list of `modelled` objects.")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="A folder for CSV and plots.")
+def command(
+    run: Path,
+    machine: str | None,
+    processors: list[int],
+    changes: dict[str, str],
+    axes: dict[str, str],
+    by: str | None,
+    explain: bool,
+    as_csv: bool,
+    as_json: bool,
+    out: Path | None,
+) -> None:
+    """Price a saved RUN, a run folder or a file from Machine.save, for other machines and sizes."""
+    if as_csv + as_json + explain > 1:
+        raise click.UsageError("--csv, --json and --explain each replace the table; choose one")
+    if by and (as_json or explain):
+        raise click.UsageError("--by goes with the table or with --csv")
+    saved = load_run(run)
+    machines = _overridden(_named(machine) if machine is not None else _own_machine(saved), changes)
+    ledger = with_axes(saved.ledger, {name: options.count(size) for name, size in axes.items()})
+    updates = None if axes else saved.connection_updates
+    all_series = []
+    for label, description in machines.items():
+        scaling = Scaling(ledger, description)
+        points = scaling.over(processors or [description.processors])
+        all_series.append(tables.Series(label, scaling, points, updates))
+    if world().rank:
+        return
+    if out:
+        _write(all_series, out)
+    cases = [(series, point) for series in all_series for point in series.points]
+    if as_json:
+        click.echo(json.dumps([point.report.to_dict() for _, point in cases], indent=2))
+    elif as_csv:
+        click.echo(tables.as_csv(all_series, by), nl=False)
+    elif explain:
+        click.echo("\n\n".join(point.report.explain() for _, point in cases))
+    else:
+        parts = [tables.breakdown(series, point, by) for series, point in cases] if by else []
+        click.echo("\n\n".join([tables.summary(all_series), *parts]))
+
+
+def _named(text: str) -> dict[str, Description]:
+    names = list(built_in_machines()) if text == "all" else [name.strip() for name in text.split(",")]
+    return {name: describe(name) for name in names}
+
+
+def _own_machine(saved: SavedRun) -> dict[str, Description]:
+    name = saved.modelled.get("machine", "cm2")
+    if not isinstance(name, str) or name not in built_in_machines():
+        raise click.UsageError(f"the run was priced for {name!r}, which is not built in; give --machine")
+    description = describe(name, saved.modelled.get("processors"))
+    seconds = saved.modelled.get("seconds")
+    if seconds is not None and seconds != price(saved.ledger, description).seconds and world().rank == 0:
+        click.echo(f"cmsim: the run's {name} had other constants; this is the built-in one", err=True)
+    return {name: description}
+
+
+def _overridden(machines: dict[str, Description], changes: dict[str, str]) -> dict[str, Description]:
+    known = dict.fromkeys(key for machine in machines.values() for key in machine.parameters)
+    for key in changes:
+        if key not in known:
+            raise click.UsageError(f"--set names the constant {key!r}; choose from {', '.join(known)}")
+    return {
+        label: machine.with_constants({key: changes[key] for key in changes if key in machine.parameters})
+        for label, machine in machines.items()
+    }
+
+
+def _write(all_series: list[tables.Series], folder: Path) -> None:
+    from programs.costs import figures
+
+    sheets = {folder / "cost.csv": None, **{folder / f"cost-by-{by}.csv": by for by in PARTS}}
+    plots = {folder / "cost-scaling.png": figures.scaling, folder / "cost-breakdown.png": figures.breakdown}
+    for path in (*sheets, *plots):
+        if path.exists():
+            raise click.UsageError(f"{path} exists; remove it or choose another --out")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, by in sheets.items():
+        path.write_text(tables.as_csv(all_series, by), encoding="utf-8")
+    for path, draw in plots.items():
+        draw(all_series, path)
+    click.echo(f"Wrote {', '.join(path.name for path in (*sheets, *plots))} in {folder}", err=True)

@@ -1,0 +1,1 @@
+"""Tables, plots and checks of modelled cost."""

@@ -1,0 +1,124 @@
+"""A saved run on several machines and sizes, as text and as CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from cm_sim.costs import format_bytes, format_seconds
+from cm_sim.costs.scaling import POWERS_OF_TWO, Point, Scaling
+from cm_sim.costs.text import COST_COLUMNS, columns, cost_row, phase_name, printable
+from cm_sim.costs.units import format_number
+
+
+class Series(NamedTuple):
+    """One machine at the sizes asked for."""
+
+    label: str
+    scaling: Scaling
+    points: list[Point]
+    connection_updates: float | None = None
+
+    def rate(self, point: Point) -> float | None:
+        """Connection updates for each modelled second."""
+        seconds = point.report.seconds
+        return self.connection_updates / seconds if self.connection_updates and seconds else None
+
+
+def summary(all_series: Sequence[Series]) -> str:
+    """A row for each machine and size, and then what to know about each machine."""
+    trained = any(series.connection_updates for series in all_series)
+    heading = [
+        "machine",
+        "processors",
+        "time",
+        "compute",
+        "communication",
+        "speed-up",
+        "efficiency",
+        "memory",
+    ]
+    rows = [heading + ["updates/s"] * trained]
+    for series in all_series:
+        for point in series.points:
+            report, total = point.report, point.report.total
+            rows.append(
+                [
+                    series.label,
+                    f"{point.processors:,}",
+                    *map(format_seconds, (total.seconds, total.compute_seconds, total.communication_seconds)),
+                    format_number(point.speedup),
+                    f"{100 * point.efficiency:.3g}%",
+                    "! " * (not report.fits) + format_bytes(report.memory_bytes),
+                    *[f"{series.rate(point) or 0:.3g}"] * trained,
+                ]
+            )
+    notes = [printable(f"{series.label}: {note}") for series in all_series for note in _notes(series)]
+    return "\n".join(
+        ["Modelled cost of the whole run; memory is for each processor", columns(rows), "", *notes]
+    )
+
+
+def _notes(series: Series) -> Iterator[str]:
+    knee = series.scaling.knee
+    reached = f"{format_seconds(knee.report.seconds)}, a speed-up of {format_number(knee.speedup)}"
+    if knee.processors == POWERS_OF_TWO[-1]:
+        yield f"More processors still help at {knee.processors:,} ({reached})."
+    else:
+        yield f"More processors stop helping past {knee.processors:,} ({reached}; within 5% of the best)."
+    cramped = [point.report for point in series.points if not point.report.fits]
+    if cramped:
+        limit = format_bytes(cramped[0].description.constants["memory"].base)
+        yield f"Rows marked ! would not fit its {limit} for each processor."
+    several = len(series.points) > 1
+    for point in series.points:
+        yield from (f"On {point.processors:,}: " * several + remark for remark in point.report.remarks())
+    yield from max(series.points, key=lambda point: point.processors).report.cautions()
+
+
+def breakdown(series: Series, point: Point, by: str) -> str:
+    """One machine and size, by "phase" or by "instruction"."""
+    report = point.report
+    rows = [[by, *COST_COLUMNS, "share"]]
+    for name, cost in sorted(report.by(by).items(), key=lambda part: -part[1].seconds):
+        rows.append([*cost_row(phase_name(name), cost), f"{cost.seconds / (report.seconds or 1):.1%}"])
+    return f"{printable(series.label)} with {point.processors:,} processors\n{columns(rows)}"
+
+
+def as_csv(all_series: Sequence[Series], by: str | None = None) -> str:
+    """A row for each machine and size, or with `by`, for each of its phases or instruction classes."""
+    rows: list[dict[str, Any]] = []
+    for series in all_series:
+        for point in series.points:
+            report = point.report
+            where = {"machine": _inert(series.label), "processors": point.processors}
+            if by:
+                rows += [
+                    {**where, by: _inert(name), "instructions": cost.instructions, **cost.to_dict()}
+                    for name, cost in report.by(by).items()
+                ]
+                continue
+            figures = {
+                "work": report.total.work,
+                "utilization": report.utilization,
+                "speedup": point.speedup,
+                "efficiency": point.efficiency,
+                "memory_bytes_per_processor": report.memory_bytes,
+                "fits": report.fits,
+                "connection_updates_per_second": series.rate(point),
+                "estimates": " ".join(report.estimates),
+            }
+            rows.append({**where, **report.total.to_dict(), **figures})
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]) if rows else ["machine", "processors"], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def _inert(text: str) -> str:
+    """Text that a spreadsheet will not take for a formula."""
+    text = printable(text)
+    return "'" * text.startswith(("=", "+", "-", "@")) + text
