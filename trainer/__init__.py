@@ -1,0 +1,23 @@
+"""Neural networks, trained by programs for the machine."""
+
+from typing import Any
+
+from trainer.checkpoints import Checkpoints
+from trainer.incremental import nested_sets
+from trainer.losses import Loss
+from trainer.minimization import Problem, State, Stop, minimize
+from trainer.network import Layered, Network
+from trainer.objective import Function, NetworkCost, Objective, Patterns, Point, feedforward, gradient
+from trainer.optimizers import OPTIMIZERS, Descent, Line, Move, Optimizer, Wolfe, line_search
+from trainer.results import Result, TrainedSet, Trial, expected_epochs
+from trainer.settings import Settings, unused_options
+from trainer.training import Progress, train
+
+
+def __getattr__(name: str) -> Any:
+    """The estimators are loaded on first use, because importing scikit-learn takes a second."""
+    if name in ("Classifier", "Regressor"):
+        from importlib import import_module
+
+        return getattr(import_module("trainer.estimators"), name)
+    raise AttributeError(f"module 'trainer' has no attribute {name!r}")

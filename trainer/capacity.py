@@ -1,0 +1,71 @@
+"""Refusing at once a run that the host cannot hold."""
+
+from __future__ import annotations
+
+import socket
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+import cm_sim as cm
+from cm_sim.costs import format_bytes
+from trainer.data import Dataset
+from trainer.layout import Layout
+
+WORKING_VECTORS = (
+    7  # beside the optimiser's own: the answer, the proposal and the gradient, with their copies
+)
+TRIAL_BYTES = 100_000  # for each trial's figures, and the buffers in which its history is gathered
+
+
+def needed_bytes(layout: Layout, dataset: Dataset) -> int:
+    """An estimate, on the low side, of what training will add to this rank's memory."""
+    settings, world = layout.settings, cm.current_machine().world
+    sets = {"pattern": dataset.train, "test pattern": dataset.test}
+    data = sum(layout.data_bytes(split, name) for name, split in sets.items() if split)
+    with cm.observe():
+        probe = cm.Axis("weight", 1)
+        memory = cm.named_leaves(
+            layout.optimizer(layout.rows).start(cm.broadcast(0.0, probe), probe)
+        ).values()
+    own = sum(int(np.prod(x.shape)) for x in memory if isinstance(x, cm.Field) and probe in x.axes)
+    vector = layout.network.weight.size * np.dtype(settings.dtype).itemsize
+    held = len(world.positions(layout.trials[0])) if layout.trials else 1
+    orders = 16 * layout.rows * settings.sweeps
+    # Every rank ends with the weights of all trials.
+    return (
+        data
+        + held * ((2 * own + WORKING_VECTORS) * vector + orders)
+        + settings.trials * (vector + TRIAL_BYTES)
+    )
+
+
+def available_bytes() -> int:
+    """Free memory, within the limits that a container or a batch system has set through control groups."""
+    import psutil
+
+    free = [int(psutil.virtual_memory().available)]
+    with suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):  # no limit is written "max"
+                free.append(int(Path("/sys/fs/cgroup", folder, "memory.max").read_text()))
+    return min(free)
+
+
+def check_memory(layout: Layout, dataset: Dataset) -> None:
+    """Raise, on every rank, if the ranks on some host need more than it has free."""
+    ours = socket.gethostname(), needed_bytes(layout, dataset), available_bytes()
+    ranks = cm.current_machine().world.gather(ours)
+    needs: Counter[str] = Counter()
+    for host, need, _ in ranks:
+        needs[host] += need
+    for host, _, free in ranks:
+        if needs[host] > free:
+            raise cm.MachineError(
+                f"{layout.settings.trials:,} x {layout.network.weight.size:,} weights on {layout.rows:,} rows "
+                f"need about {format_bytes(needs[host])} of memory, and {format_bytes(free)} is free; "
+                "use fewer trials or units, --dtype float32, or more hosts"
+            )

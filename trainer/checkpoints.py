@@ -1,0 +1,148 @@
+"""Checkpoints: a run's whole state in one file, in global order, so that any number of ranks can go on."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+import warnings
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+import cm_sim as cm
+from cm_sim.trees import Tree
+from trainer.files import replacing
+
+FORMAT = 1
+DIGESTS = ("data", "starting weights", "ordered rows")  # parts of an identity that are not worth printing
+T = TypeVar("T")
+
+
+def on_rank_zero(action: Callable[[], T]) -> T:
+    """Run a host's job once. Every rank gets its result, or its refusal."""
+    world = cm.current_machine().world
+    outcome: Any = None
+    if world.rank == 0:
+        try:
+            outcome = action()
+        except (cm.MachineError, OSError) as error:
+            outcome = error
+    outcome = world.gather(outcome)[0]
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+@dataclass
+class Snapshot:
+    """`notes` is JSON data. Fields are kept as arrays, with the names of their axes."""
+
+    notes: dict[str, Any]
+    history: dict[str, np.ndarray] = field(default_factory=dict)
+    state: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, notes: dict[str, Any], history: dict[str, np.ndarray], state: Any) -> Snapshot:
+        fields = cm.named_leaves(state)
+        with cm.observe():
+            arrays = {name: x.to_numpy() for name, x in fields.items()}
+        axes = {name: [axis.name for axis in x.axes] for name, x in fields.items()}
+        return cls(notes | {"axes": axes}, history, arrays)
+
+    def restored(self, template: Tree, *trials: cm.Axis) -> Tree:
+        """The saved state, on the axes of a state of the same structure."""
+        leaves = cm.named_leaves(template)
+        if leaves.keys() != self.state.keys():
+            raise cm.MachineError("the checkpoint's optimiser kept other things in memory; start a new run")
+        fields = []
+        with cm.observe():
+            for name, leaf in leaves.items():
+                axes = {axis.name: axis for axis in (*trials, *getattr(leaf, "axes", ()))}
+                fields.append(cm.field(self.state[name], *(axes[each] for each in self.notes["axes"][name])))
+        supply = iter(fields)
+        return cm.tree_map(lambda _: next(supply), template)
+
+
+class Checkpoints:
+    """Keeps `path` up to date: every `seconds`, on an interruption and at the end.
+
+    With `resume`, training goes on from the file if there is one. A write that fails leaves the last file
+    whole, and goes to `warn`: the run itself is worth more than its checkpoint.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        seconds: float = 30.0,
+        *,
+        resume: bool = False,
+        warn: Callable[[str], object] = warnings.warn,
+    ) -> None:
+        self.path, self.seconds, self.resume, self.warn = Path(path), seconds, resume, warn
+        self.current = True  # whether the last write succeeded
+        self._identity: dict[str, Any] = {}
+        self._due = 0.0
+
+    def open(self, identity: dict[str, Any]) -> Snapshot | None:
+        """Claim the file for the run that `identity` describes, and return where that run had got to."""
+        self._identity = identity
+        snapshot = on_rank_zero(self._read)
+        if snapshot is None:
+            on_rank_zero(lambda: self._write(Snapshot({})))
+        self._due = time.monotonic() + self.seconds
+        return snapshot if snapshot and snapshot.state else None
+
+    def due(self) -> bool:
+        return cm.current_machine().world.any(time.monotonic() >= self._due)
+
+    def save(self, snapshot: Snapshot) -> None:
+        began, was_current = time.monotonic(), self.current
+        try:
+            on_rank_zero(lambda: self._write(snapshot))
+            self.current = True
+        except OSError as error:
+            self.current = False
+            if was_current:
+                self.warn(f"cannot write {self.path} ({error.strerror}); the last checkpoint is kept")
+        # A large state is saved less often, so that saving never takes more than a tenth of the time.
+        self._due = time.monotonic() + (self.seconds and max(self.seconds, 9 * (time.monotonic() - began)))
+
+    def _write(self, snapshot: Snapshot) -> None:
+        notes = json.dumps({**snapshot.notes, "format": FORMAT, "identity": self._identity})
+        arrays: dict[str, Any] = {"checkpoint": np.frombuffer(notes.encode(), np.uint8)}
+        for group in ("history", "state"):
+            arrays |= {f"{group}/{name}": array for name, array in getattr(snapshot, group).items()}
+        with replacing(self.path) as file:
+            np.savez(file, **arrays)
+
+    def _read(self) -> Snapshot | None:
+        if not self.path.exists():
+            return None
+        if not self.resume:
+            raise cm.MachineError(f"{self.path} holds another run; resume it, or choose another path")
+        try:
+            with self.path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+                snapshot = Snapshot(json.loads(stored["checkpoint"].tobytes()))
+                version, identity = snapshot.notes["format"], snapshot.notes["identity"]
+                for name in stored.files if version == FORMAT else ():
+                    group, slash, part = name.partition("/")
+                    if slash:
+                        {"history": snapshot.history, "state": snapshot.state}[group][part] = stored[name]
+        except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise cm.MachineError(
+                f"{self.path} is damaged, or is not a checkpoint; start a new run"
+            ) from error
+        if version != FORMAT:
+            raise cm.MachineError(f"{self.path} has format {version}, and this release reads format {FORMAT}")
+        for name, ours in self._identity.items():
+            if (theirs := identity.get(name)) != ours:
+                difference = f"other {name}" if name in DIGESTS else f"{name} {theirs}, not {ours}"
+                raise cm.MachineError(
+                    f"{self.path} was trained with {difference}; repeat that run's command, or start a new run"
+                )
+        return snapshot

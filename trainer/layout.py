@@ -1,0 +1,112 @@
+"""From settings to the machine: the network, the axes and their flags, and the data as fields."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+import cm_sim as cm
+from cm_sim import Axis, Field
+from trainer.data import Dataset, Split
+from trainer.losses import Loss
+from trainer.network import Layered, Network
+from trainer.objective import Patterns
+from trainer.optimizers import OPTIMIZERS, Minibatch, Optimizer
+from trainer.settings import Settings
+
+FEWEST_TO_SPLIT = 256  # patterns; for fewer, a message takes longer than the arithmetic that it saves
+WEIGHTS, ORDER = 0, 1  # the uses of a trial's key
+
+
+def network_for(dataset: Dataset, settings: Settings) -> Network:
+    """The network that resolved settings describe."""
+    assert settings.hidden is not None and settings.activation and settings.loss
+    widths = (dataset.train.inputs.shape[1], *settings.hidden, dataset.train.targets.shape[1])
+    loss = Loss.of(settings.loss, dataset.task, widths[-1])
+    if settings.mapping == "links":
+        from trainer.links import linked
+
+        return linked(widths, settings.activation, loss, settings.wiring)
+    return Layered(widths, settings.activation, loss, serial=settings.mapping == "per-pattern")
+
+
+def _pieces(rows: int) -> int:
+    return Axis("pattern", rows).leaves if rows >= FEWEST_TO_SPLIT else 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which axes are serial, which is the mapping; and which one is split, from global shapes alone."""
+
+    settings: Settings
+    network: Network
+    rows: int
+
+    @property
+    def split(self) -> str | None:
+        """The axis that ranks and threads share out: whichever has the most pieces."""
+        trials, rows = self.settings.trials, self.settings.batch or 1 if self.settings.sweeps else self.rows
+        if trials > 1 and trials >= _pieces(rows):
+            return "trial"
+        return None if _pieces(rows) == 1 else "batch" if self.settings.sweeps else "pattern"
+
+    @property
+    def trials(self) -> tuple[Axis, ...]:
+        """The trial axis, which a single network lacks."""
+        count = self.settings.trials
+        return (Axis("trial", count, split=self.split == "trial", varying=True, leaf=1),) * (count > 1)
+
+    def axis(self, name: str, size: int) -> Axis:
+        """An axis of patterns: "pattern" or "test pattern" for a whole set, and "batch" for a minibatch."""
+        serial = self.settings.mapping in ("per-weight", "links") or self.settings.optimizer == "online"
+        split = self.split is not None and name.endswith(self.split) and _pieces(size) > 1
+        return Axis(name, size, split=split, serial=serial, varying=True)
+
+    def patterns(self, split: Split, name: str = "pattern") -> Patterns:
+        """Load rows. Boolean inputs stay boolean, so that only their set bits cost host time."""
+        axis, dtype = self.axis(name, len(split)), self.settings.dtype
+        inputs = cm.field(split.inputs, axis, self.network.input, dtype=None if _bits(split) else dtype)
+        targets = cm.field(split.targets, axis, self.network.output, dtype=dtype)
+        importance = None if split.weights is None else cm.field(split.weights, axis, dtype=dtype)
+        return Patterns(axis, inputs, targets, importance)
+
+    def data_bytes(self, split: Split, name: str) -> int:
+        """What `patterns` takes on this rank."""
+        word, rows = np.dtype(self.settings.dtype).itemsize, self.axis(name, len(split))
+        row = self.network.input.size * (1 if _bits(split) else word) + self.network.output.size * word
+        return row * len(cm.current_machine().world.positions(rows))
+
+    def key(self, use: int) -> Field:
+        """Each trial's seed. Trial 0 of an ensemble has the single network's."""
+        settings = self.settings
+        if use == WEIGHTS and settings.same_start:
+            return cm.spread(cm.key(settings.seed, 0, use), *self.trials)
+        number = cm.address(self.trials[0]) if self.trials else 0
+        return cm.key(settings.seed, number + settings.first_trial, use)
+
+    def optimizer(self, rows: int) -> Optimizer:
+        settings, rule = self.settings, self.settings.optimizer
+        if isinstance(rule, str):
+            given = {"rate": settings.rate, "momentum": settings.momentum}
+            rule = OPTIMIZERS[rule](**{name: value for name, value in given.items() if value is not None})
+        if settings.batch is None:
+            return rule
+        return Minibatch(rule, self.axis("batch", min(settings.batch, rows)))
+
+
+def _bits(split: Split) -> bool:
+    return split.inputs.dtype == bool
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Each trial's starting weights, for its first attempt or a later one."""
+
+    network: Network
+    key: Field
+    init_range: float | None
+    dtype: str
+
+    def __call__(self, attempt: cm.Value) -> Field:
+        return self.network.initial(cm.key(self.key, attempt), self.init_range, self.dtype)

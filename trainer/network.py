@@ -1,0 +1,150 @@
+"""Networks: how one vector of weights is wired, forwards and backwards."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from numpy.typing import DTypeLike
+
+import cm_sim as cm
+from cm_sim import Axis, Field, Value
+from trainer.losses import ACTIVATIONS, Loss, check_choice
+
+
+class Network(ABC):
+    """What training needs of a wiring. Subclasses are frozen dataclasses, so that programs can take them.
+
+    Inputs, weights and results may have further axes, for patterns and trials.
+    """
+
+    loss: Loss
+
+    @property
+    @abstractmethod
+    def input(self) -> Axis:
+        """The axis of the input units."""
+
+    @property
+    @abstractmethod
+    def output(self) -> Axis:
+        """The axis of the output units."""
+
+    @property
+    @abstractmethod
+    def weight(self) -> Axis:
+        """The axis of the one vector that holds all weights and biases."""
+
+    @abstractmethod
+    def glorot(self) -> Field:
+        """Each weight's initial range, sqrt(6 / (fan-in + fan-out))."""
+
+    @abstractmethod
+    def unpack(self, weights: Field) -> Any:
+        """The vector as a tree of fields, laid out for `forward` and `backward`."""
+
+    @abstractmethod
+    def pack(self, parts: Any) -> Field:
+        """The inverse of `unpack`."""
+
+    @abstractmethod
+    def forward(self, parts: Any, inputs: Field) -> tuple[Field, Any]:
+        """The output units' net inputs, and whatever `backward` needs to remember."""
+
+    @abstractmethod
+    def backward(self, parts: Any, memo: Any, delta: Field, pattern: Axis | None) -> Any:
+        """The gradient, shaped like `parts` and summed along `pattern`, from the output units' deltas."""
+
+    def initial(self, key: Value, init_range: float | None = None, dtype: DTypeLike = "float64") -> Field:
+        """Weights drawn from (-r, r), where r is `init_range` or else Glorot's. `key` may be a seed."""
+        bound = self.glorot() if init_range is None else init_range
+        return ((2 * cm.random(key, self.weight) - 1) * bound).astype(dtype)
+
+
+class Layer(NamedTuple):
+    weights: Value  # on (fan-in, unit)
+    biases: Value
+
+
+@dataclass(frozen=True)
+class Layered(Network):
+    """Fully connected layers. `widths` runs from the inputs to the outputs.
+
+    The vector holds each layer in turn: its fan-in x unit matrix row by row, then its biases. With `serial`
+    the unit axes lie in each processor's memory, which changes the cost and not the result.
+    """
+
+    widths: tuple[int, ...]
+    activation: str = "logistic"
+    loss: Loss = Loss()  # noqa: RUF009 (it is frozen)
+    serial: bool = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "widths", tuple(self.widths))
+        check_choice("activation", self.activation, ACTIVATIONS)
+        if len(self.widths) < 2 or min(self.widths) < 1:
+            raise cm.MachineError(
+                f"the widths are {self.widths}; a network needs inputs and outputs, and a unit in every layer"
+            )
+
+    @property
+    def units(self) -> list[Axis]:
+        names = ["input", *(f"hidden {k}" for k in range(1, len(self.widths) - 1)), "output"]
+        return [Axis(name, size, serial=self.serial) for name, size in zip(names, self.widths, strict=True)]
+
+    @property
+    def input(self) -> Axis:
+        return self.units[0]
+
+    @property
+    def output(self) -> Axis:
+        return self.units[-1]
+
+    @property
+    def weight(self) -> Axis:
+        return Axis("weight", sum((below + 1) * above for below, above in pairwise(self.widths)))
+
+    def glorot(self) -> Field:
+        bounds = [math.sqrt(6 / (below + above)) for below, above in pairwise(self.widths)]
+        return self.pack([Layer(bound, bound) for bound in bounds])
+
+    def unpack(self, weights: Field) -> list[Layer]:
+        layers, start = [], 0
+        for fan_in, unit in pairwise(self.units):
+            middle = start + fan_in.size * unit.size
+            matrix = cm.view(weights, self.weight, fan_in, unit, start=start)
+            layers.append(Layer(matrix, cm.view(weights, self.weight, unit, start=middle)))
+            start = middle + unit.size
+        return layers
+
+    def pack(self, parts: list[Layer]) -> Field:
+        pieces: list[tuple[Value, tuple[Axis, ...]]] = []
+        for layer, (fan_in, unit) in zip(parts, pairwise(self.units), strict=True):
+            pieces += [(layer.weights, (fan_in, unit)), (layer.biases, (unit,))]
+        return cm.join(pieces, self.weight)
+
+    def forward(self, parts: list[Layer], inputs: Field) -> tuple[Field, list[Field]]:
+        signals = [inputs]
+        for layer, fan_in in zip(parts, self.units, strict=False):
+            sums = cm.dot(signals[-1], layer.weights, fan_in) + layer.biases
+            if len(signals) < len(parts):
+                signals.append(ACTIVATIONS[self.activation].forward(sums))
+        return sums, signals
+
+    def backward(
+        self, parts: list[Layer], memo: list[Field], delta: Field, pattern: Axis | None
+    ) -> list[Layer]:
+        layers = []
+        for depth in reversed(range(len(parts))):
+            signal = memo[depth]
+            if pattern is None:
+                layers.append(Layer(signal * delta, delta))
+            else:
+                layers.append(Layer(cm.dot(signal, delta, pattern), cm.reduce(delta, pattern)))
+            if depth:
+                back = cm.dot(delta, parts[depth].weights, self.units[depth + 1])
+                delta = ACTIVATIONS[self.activation].backward(signal, back)
+        return layers[::-1]

@@ -1,0 +1,125 @@
+"""What is minimised: a network's error over its patterns, or any function of a vector."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import cm_sim as cm
+from cm_sim import Axis, Field
+from trainer.losses import Comparison
+from trainer.network import Network
+
+
+class Point(NamedTuple):
+    """What one epoch finds out about a vector."""
+
+    axis: Axis  # of the vector and the gradient
+    weights: Field
+    cost: Field
+    gradient: Field
+    error: Field | None = None  # the cost without weight decay
+    max_bit_error: Field | None = None  # the largest half squared miss of any output
+
+
+class Objective(Protocol):
+    @property
+    def axis(self) -> Axis: ...
+
+    def __call__(self, weights: Field) -> Point: ...
+
+
+@dataclass(frozen=True)
+class Function:
+    """An objective from `function(vector, *arguments)`, which returns the cost and its gradient."""
+
+    function: Callable[..., tuple[Field, Field]]
+    axis: Axis
+    arguments: tuple[Any, ...] = ()
+
+    def __call__(self, weights: Field) -> Point:
+        with cm.phase("objective"):
+            return Point(self.axis, weights, *self.function(weights, *self.arguments))
+
+
+class Patterns(NamedTuple):
+    axis: Axis
+    inputs: Field  # on (axis, network.input)
+    targets: Field  # on (axis, network.output)
+    importance: Field | None = None  # multiplies each pattern's error
+
+    def at(self, rows: Field) -> tuple[Field, Field, Field | None]:
+        """The inputs, targets and importance of some patterns."""
+        with cm.phase("presentation"):
+            return cm.tree_map(lambda x: cm.get(x, self.axis, rows), self[1:])
+
+
+@dataclass(frozen=True)
+class NetworkCost:
+    """The error summed over all patterns, plus decay / 2 times the squared length of the weights."""
+
+    network: Network
+    patterns: Patterns
+    decay: float = 0.0
+    phase: str | None = (
+        None  # under which to file all its instructions, instead of forward, error and backward
+    )
+
+    @property
+    def axis(self) -> Axis:
+        return self.network.weight
+
+    def __call__(self, weights: Field) -> Point:
+        network, pattern = self.network, self.patterns.axis
+        with cm.phase(self.phase or "forward"):
+            parts = network.unpack(weights)
+        (errors, misses, delta), memo = self.compared(parts, *self.patterns[1:])
+        with cm.phase(self.phase or "error"):
+            errors, worst = cm.reduce(errors, pattern), cm.reduce(misses * misses, pattern, "max")
+        with cm.phase(self.phase or "backward"):
+            slopes = network.pack(network.backward(parts, memo, delta, pattern))
+            if self.decay:
+                slopes = slopes + self.decay * weights
+        return self.point(weights, slopes, *self.totals(errors, worst))
+
+    def compared(
+        self, parts: Any, inputs: Field, targets: Field, importance: Field | None
+    ) -> tuple[Comparison, Any]:
+        """The forward pass, judged; and its memo for the backward pass."""
+        with cm.phase(self.phase or "forward"):
+            sums, memo = self.network.forward(parts, inputs)
+        with cm.phase(self.phase or "error"):
+            errors, misses, delta = self.network.loss.compare(sums, targets, self.network.output)
+            if importance is not None:
+                errors, delta = importance * errors, importance * delta
+        return Comparison(errors, misses, delta), memo
+
+    def totals(self, errors: Field, worst: Field) -> tuple[Field, Field]:
+        """The error and maximum bit error, from each output unit's error and largest squared miss."""
+        with cm.phase(self.phase or "error"):
+            return cm.reduce(errors, self.network.output), 0.5 * cm.reduce(worst, self.network.output, "max")
+
+    def point(self, weights: Field, slopes: Field, error: Field, bit_error: Field) -> Point:
+        with cm.phase(self.phase or "error"):
+            cost = error + 0.5 * self.decay * cm.dot(weights, weights, self.axis) if self.decay else error
+        return Point(self.axis, weights, cost, slopes, error, bit_error)
+
+
+def outputs_of(network: Network, weights: Field, inputs: Field) -> Field:
+    """The network's outputs for each pattern, and for each trial if the weights have trials."""
+    with cm.phase("forward"):
+        return network.loss.outputs(network.forward(network.unpack(weights), inputs)[0], network.output)
+
+
+feedforward = cm.program(outputs_of)
+
+
+@cm.program
+def _evaluate(objective: Objective, weights: Field) -> tuple[Any, ...]:
+    return objective(weights)[2:]
+
+
+def gradient(network: Network, weights: Field, patterns: Patterns, decay: float = 0.0) -> Point:
+    """One epoch: the cost, its gradient by back-propagation, and the maximum bit error."""
+    return Point(network.weight, weights, *_evaluate(NetworkCost(network, patterns, decay), weights))

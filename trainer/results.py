@@ -1,0 +1,154 @@
+"""What a training run gives back."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from trainer.minimization import Stop
+from trainer.network import Network
+from trainer.settings import Settings
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One network's figures. One that does not apply, or is not finite, is None."""
+
+    stop: Stop
+    epochs: int
+    iterations: int
+    restarts: int
+    normalized_epochs: float  # passes over smaller sets count in proportion to their rows
+    cost: float | None
+    error: float | None
+    gradient_norm: float | None
+    max_bit_error: float | None
+    train_rmse: float | None = None
+    test_rmse: float | None = None
+    train_accuracy: float | None = None
+    test_accuracy: float | None = None
+    train_r2: float | None = None
+    test_r2: float | None = None
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> Trial:
+        plain: dict[str, Any] = {
+            name: None if isinstance(value, float) and not math.isfinite(value) else value
+            for name, value in values.items()
+        }
+        return cls(**plain | {"stop": Stop(values["stop"])})
+
+    @property
+    def solved(self) -> bool:
+        return self.stop == Stop.BIT_ERROR
+
+
+def expected_epochs(trials: Sequence[Trial]) -> float | None:
+    """Expected epochs to solution: all the trials' epochs, over the number that reached tau. None if none did."""
+    hits = sum(trial.solved for trial in trials)
+    return sum(trial.normalized_epochs for trial in trials) / hits if hits else None
+
+
+@dataclass(frozen=True)
+class TrainedSet:
+    """Training on one set. Its `epochs` are its own; its `normalized_epochs` include the sets before it."""
+
+    rows: int
+    trials: list[Trial]
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> TrainedSet:
+        return cls(values["rows"], [Trial.from_dict(trial) for trial in values["trials"]])
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    settings: Settings  # with the defaults filled in
+    network: Network
+    weights: np.ndarray  # trials x weights
+    sets: list[TrainedSet]  # one, unless learning was incremental
+    history: list[dict[str, np.ndarray]]  # for each trial, each figure after every epoch
+    train_seconds: float  # measured, without compiling
+    split: str | None  # the axis that ranks and threads shared
+
+    @property
+    def trials(self) -> list[Trial]:
+        """Each trial's final figures, with its counts summed over the sets."""
+        counts = ("epochs", "iterations", "restarts")
+        return [
+            Trial(**vars(steps[-1]) | {name: sum(getattr(step, name) for step in steps) for name in counts})
+            for steps in zip(*(each.trials for each in self.sets), strict=True)
+        ]
+
+    @property
+    def best(self) -> int:
+        """The trial with the lowest cost, among those that reached tau if any did. Test rows have no say."""
+        ranks = [(not each.solved, math.inf if each.cost is None else each.cost) for each in self.trials]
+        return ranks.index(min(ranks))
+
+    @property
+    def ees(self) -> float | None:
+        return expected_epochs(self.trials)
+
+    @property
+    def interrupted(self) -> bool:
+        return any(trial.stop == Stop.INTERRUPTED for trial in self.trials)
+
+    @property
+    def weights_sha256(self) -> str:
+        return digest(self.weights)
+
+    @property
+    def connection_updates(self) -> int:
+        """Weights x patterns x epochs, over all trials."""
+        passes = sum(each.rows * trial.epochs for each in self.sets for trial in each.trials)
+        return self.network.weight.size * passes
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "settings": self.settings.to_dict(),
+            "weights_sha256": self.weights_sha256,
+            "trials": [asdict(trial) for trial in self.trials],
+            "best_trial": self.best,
+            "ees": self.ees,
+            "sets": [asdict(each) for each in self.sets] if self.settings.incremental else None,
+            "connection_updates": self.connection_updates,
+        }
+
+
+def digest(array: np.ndarray) -> str:
+    """The SHA-256 of an array's little-endian values, row by row."""
+    return hashlib.sha256(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data).hexdigest()
+
+
+class History:
+    """Figures after each epoch. They are kept in one column each, since trials end at different epochs."""
+
+    def __init__(self, columns: dict[str, np.ndarray] | None = None) -> None:
+        self._parts = [columns] if columns else []
+
+    def add(self, steps: np.ndarray, values: dict[str, np.ndarray]) -> None:
+        """`values` are [trial, step] or [step], and hold for each trial's first `steps` steps."""
+        taken = np.arange(steps.max(initial=0)) < steps.reshape(-1, 1)
+        part = {name: column.reshape(taken.shape)[taken] for name, column in values.items()}
+        self._parts.append(part | {"trial": np.nonzero(taken)[0].astype(np.int32)})
+
+    def columns(self) -> dict[str, np.ndarray]:
+        if len(self._parts) > 1:
+            self._parts = [
+                {name: np.concatenate([part[name] for part in self._parts]) for name in self._parts[0]}
+            ]
+        return dict(self._parts[0]) if self._parts else {}
+
+    def by_trial(self, trials: int) -> list[dict[str, np.ndarray]]:
+        columns = self.columns()
+        owners = columns.pop("trial", np.zeros(0, int))
+        order, ends = np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners, minlength=trials))
+        return [
+            {name: column[rows] for name, column in columns.items()} for rows in np.split(order, ends[:-1])
+        ]

@@ -1,0 +1,174 @@
+"""Everything that decides a training run, apart from the data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+import cm_sim as cm
+from trainer.data import Dataset
+from trainer.defaults import default_settings
+from trainer.losses import ACTIVATIONS, LOSSES, check_choice
+from trainer.optimizers import IN_MINIBATCHES, OPTIMIZERS, Optimizer
+from trainer.ordering import refuse_for_full_batch
+
+MAPPINGS = ("per-pattern", "per-weight", "per-both", "links")
+DTYPES = ("float64", "float32")
+ORDER_OPTIONS = ("order", "schedule", "metric", "shape")
+PAPER_EPOCHS = 200_000  # the 1989 paper has no limit, and its slowest trials take half of this
+
+_COUNTS = {"epochs": 0, "trials": 1, "seed": 0, "batch": 1, "restarts": 0, "first_trial": 0}  # least values
+_AMOUNTS = ("tau", "epsilon", "decay", "init_range", "rate", "momentum")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `cmsim train`; docs/training.md explains them. None leaves the choice to `resolved`."""
+
+    optimizer: str | Optimizer = "polak-ribiere"
+    hidden: tuple[int, ...] | None = None
+    activation: str | None = None
+    loss: str | None = None
+    epochs: int | None = None
+    tau: float | None = None
+    epsilon: float | None = None
+    rate: float | None = None
+    momentum: float | None = None
+    batch: int | None = None
+    decay: float | None = None
+    init_range: float | None = None
+    trials: int = 1
+    seed: int = 0
+    dtype: str = "float64"
+    mapping: str | None = None
+    wiring: str | None = None
+    restarts: int = 0
+    incremental: bool = False
+    constant_decay: bool = False  # on each incremental set, rather than in proportion to its rows
+    order: str | None = None
+    schedule: str | None = None
+    metric: str | None = None
+    shape: str | None = None
+    same_start: bool = False  # every trial starts from the weights of trial 0
+    first_trial: int = 0  # the number of the first trial, for running an ensemble in parts
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.optimizer, Optimizer):
+            check_choice("optimizer", self.optimizer, OPTIMIZERS)
+        choices = {"activation": ACTIVATIONS, "loss": LOSSES, "mapping": MAPPINGS, "dtype": DTYPES}
+        for name, allowed in choices.items():
+            if (value := getattr(self, name)) is not None:
+                check_choice(name, value, allowed)
+        for name, least in _COUNTS.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _count(name, value, least))
+        for name in _AMOUNTS:
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _amount(name, value))
+        if self.hidden is not None:
+            widths = np.ravel(np.array(self.hidden, object))
+            object.__setattr__(self, "hidden", tuple(_count("a hidden width", each, 1) for each in widths))
+        self._check_combinations()
+
+    def _check_combinations(self) -> None:
+        unused = unused_options(self.optimizer, self.batch)
+        if "order" in unused:
+            refuse_for_full_batch(self.name, *(getattr(self, name) for name in ORDER_OPTIONS))
+        for name in unused:
+            if getattr(self, name) is not None:
+                takers = ", ".join(each for each in OPTIMIZERS if name not in unused_options(each))
+                raise cm.MachineError(f"{self.name} takes no --{name}; leave it out, or use one of {takers}")
+        if self.optimizer == "online" and self.mapping in ("per-pattern", "per-both"):
+            raise cm.MachineError(
+                f"online takes one pattern at a time, so it cannot be mapped {self.mapping}; "
+                "use per-weight or links, or --optimizer sgd"
+            )
+        if self.wiring is not None and self.mapping not in (None, "links"):
+            raise cm.MachineError(f"--mapping {self.mapping} holds only full layers; --wiring needs links")
+        if self.constant_decay and not self.incremental:
+            raise cm.MachineError("--constant-decay concerns the sets of --incremental; add that, or drop it")
+
+    @property
+    def name(self) -> str:
+        """The optimiser's."""
+        return self.optimizer if isinstance(self.optimizer, str) else type(self.optimizer).__name__
+
+    @property
+    def sweeps(self) -> bool:
+        """Whether the weights change within an epoch."""
+        return "order" not in unused_options(self.optimizer, self.batch)
+
+    def resolved(self, dataset: Dataset) -> Settings:
+        """These settings, with the defaults for the data and the optimiser filled in."""
+        mapping = "links" if self.wiring else "per-weight" if self.optimizer == "online" else "per-pattern"
+        defaults = {"epochs": PAPER_EPOCHS, "tau": 0.0, "epsilon": 0.0, "mapping": mapping}
+        filled = self._filled(defaults | default_settings(dataset))
+        filled = filled._filled(_step_defaults(filled, dataset))
+        if filled.restarts and not filled.tau:
+            raise cm.MachineError(
+                "--restarts needs a goal, to tell a bad minimum from a good one; give --tau"
+            )
+        if filled.incremental and dataset.train.labels is None:
+            raise cm.MachineError(
+                "--incremental grows class-balanced sets, but this is regression; see --task"
+            )
+        return filled
+
+    def _filled(self, defaults: dict[str, Any]) -> Settings:
+        return replace(
+            self, **{name: value for name, value in defaults.items() if getattr(self, name) is None}
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """In JSON's types. A user's own optimiser is given by its repr."""
+        values = {part.name: getattr(self, part.name) for part in fields(self)}
+        hidden = None if self.hidden is None else list(self.hidden)
+        return values | {"optimizer": str(self.optimizer), "hidden": hidden}
+
+
+def unused_options(optimizer: str | Optimizer, batch: int | None = None) -> list[str]:
+    """The settings that would mean nothing to an optimiser. One given as an object has its own constants."""
+    if isinstance(optimizer, str):
+        parts: Any = OPTIMIZERS[optimizer]
+        unused = [name for name in ("rate", "momentum") if name not in parts.__dataclass_fields__]
+        batched = optimizer in IN_MINIBATCHES
+    else:
+        parts, unused = optimizer, ["rate", "momentum"]
+        batched = batch is not None and not (optimizer.descends or optimizer.sweeps)
+    return unused + ([] if batched else ["batch"]) + ([] if batched or parts.sweeps else [*ORDER_OPTIONS])
+
+
+def _step_defaults(settings: Settings, dataset: Dataset) -> dict[str, Any]:
+    """The paper's rate on its own problems; elsewhere, rates that suit scaled inputs."""
+    rows, paper = len(dataset.train), bool(dataset.defaults)
+    # Logistic outputs under squared error, and logistic hidden units, each flatten the cost severalfold.
+    flat = 4 if settings.loss == "squared" and dataset.task == "classification" else 1
+    flat *= 2 if settings.activation == "logistic" else 1
+    defaults: dict[str, dict[str, Any]] = {
+        "backprop": {"rate": 1.0 if paper else 0.1 * flat / rows, "momentum": 0.0 if paper else 0.9},
+        "online": {"rate": 1.0 if paper else 0.005 * flat, "momentum": 0.0},
+        "rprop": {"rate": 0.01},
+        "sgd": {"rate": 1.0 if paper else 0.02 * flat, "momentum": 0.9, "batch": min(32, rows)},
+        "adam": {"rate": 0.05 if paper else 0.001, "momentum": 0.9, "batch": min(32, rows)},
+    }
+    return defaults.get(settings.optimizer, {}) if isinstance(settings.optimizer, str) else {}
+
+
+def _count(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, Integral) or not least <= int(value) < 2**63:
+        raise cm.MachineError(f"{name} is {value!r}; give a whole number from {least}, below 2^63")
+    return int(value)
+
+
+def _amount(name: str, value: Any) -> float:
+    number = float(value) if isinstance(value, Real) else math.nan
+    if name == "momentum" and not 0 <= number < 1:
+        raise cm.MachineError(f"momentum is {value!r}; give a number from 0 up to, but not, 1")
+    if not 0 <= number < math.inf or (name == "rate" and not number):
+        least = "above 0" if name == "rate" else "from 0"
+        raise cm.MachineError(f"{name.replace('_', '-')} is {value!r}; give a finite number {least}")
+    return number
