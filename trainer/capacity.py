@@ -65,7 +65,7 @@ def check_memory(layout: Layout, dataset: Dataset) -> None:
     for host, _, free in ranks:
         if needs[host] > free:
             raise cm.MachineError(
-                f"{layout.settings.trials:,} x {layout.network.weight.size:,} weights on {layout.rows:,} rows "
-                f"need about {format_bytes(needs[host])} of memory, and {format_bytes(free)} is free; "
+                f"{layout.settings.trials:,} x {layout.network.weight.size:,} weights on {layout.rows:,} "
+                f"rows need about {format_bytes(needs[host])} of memory, and {format_bytes(free)} is free; "
                 "use fewer trials or units, --dtype float32, or more hosts"
             )

@@ -81,9 +81,11 @@ class Checkpoints:
         seconds: float = 30.0,
         *,
         resume: bool = False,
+        overwrite: bool = False,
         warn: Callable[[str], object] = warnings.warn,
     ) -> None:
-        self.path, self.seconds, self.resume, self.warn = Path(path), seconds, resume, warn
+        self.path, self.seconds, self.warn = Path(path), seconds, warn
+        self.resume, self.overwrite = resume, overwrite
         self.current = True  # whether the last write succeeded
         self._identity: dict[str, Any] = {}
         self._due = 0.0
@@ -121,7 +123,7 @@ class Checkpoints:
             np.savez(file, **arrays)
 
     def _read(self) -> Snapshot | None:
-        if not self.path.exists():
+        if self.overwrite or not self.path.exists():
             return None
         if not self.resume:
             raise cm.MachineError(f"{self.path} holds another run; resume it, or choose another path")
@@ -143,6 +145,6 @@ class Checkpoints:
             if (theirs := identity.get(name)) != ours:
                 difference = f"other {name}" if name in DIGESTS else f"{name} {theirs}, not {ours}"
                 raise cm.MachineError(
-                    f"{self.path} was trained with {difference}; repeat that run's command, or start a new run"
+                    f"{self.path} was trained with {difference}; repeat its command, or start a new run"
                 )
         return snapshot

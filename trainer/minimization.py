@@ -78,9 +78,8 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """Stop when the maximum bit error is at most `tau`, the gradient norm at most `epsilon`, or after `epochs`.
-
-    A threshold of 0 is off.
+    """What to minimise and how, and when to stop: at a maximum bit error of `tau`, at a gradient norm of
+    `epsilon`, or after `epochs`. A threshold of 0 is off.
     """
 
     objective: Objective
@@ -120,7 +119,7 @@ def minimize(
     tau: float = 0.0,
     epsilon: float = 0.0,
 ) -> State:
-    """Minimise from `weights`, by Polak-Ribiere unless told otherwise. A second axis holds independent trials."""
+    """Minimise from `weights`, by default with Polak-Ribiere. A second axis holds independent trials."""
     problem = Problem(objective, optimizer or PolakRibiere(), epochs, tau, epsilon)
     return deque(problem.stages(problem.start(weights)), maxlen=1)[0].state
 
@@ -172,13 +171,17 @@ def _step(state: State, problem: Problem) -> State:
         code = state.code
         for stop, holds in reversed(reasons.items()):
             code = cm.select(holds, stop.code, code)
-        state = State(
-            *chosen(kept, (point.weights, figures), (state.weights, state.figures)),
-            chosen(move.accepted | solved, figures, state.latest),
-            *(move.weights, move.memory, lull, epochs),
-            # The first epoch of a search only looks at the starting point.
-            state.iterations + (accepted & (state.epochs > 0) if optimizer.descends else accepted),
-            *(state.restarts, code),
+        state = state._replace(
+            weights=chosen(kept, point.weights, state.weights),
+            figures=chosen(kept, figures, state.figures),
+            latest=chosen(move.accepted | solved, figures, state.latest),
+            proposal=move.weights,
+            memory=move.memory,
+            lull=lull,
+            epochs=epochs,
+            # The first epoch of a descent only looks at the starting point.
+            iterations=state.iterations + (accepted & (state.epochs > 0) if optimizer.descends else accepted),
+            code=code,
         )
     return _restarted(state, problem, problem.restarts) if problem.restarts else state
 

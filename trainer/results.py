@@ -41,7 +41,7 @@ class Trial:
             name: None if isinstance(value, float) and not math.isfinite(value) else value
             for name, value in values.items()
         }
-        return cls(**plain | {"stop": Stop(values["stop"])})
+        return cls(Stop(plain.pop("stop")), **plain)
 
     @property
     def solved(self) -> bool:
@@ -49,7 +49,7 @@ class Trial:
 
 
 def expected_epochs(trials: Sequence[Trial]) -> float | None:
-    """Expected epochs to solution: all the trials' epochs, over the number that reached tau. None if none did."""
+    """Expected epochs to solution: all the trials' epochs over the number that reached tau, if any did."""
     hits = sum(trial.solved for trial in trials)
     return sum(trial.normalized_epochs for trial in trials) / hits if hits else None
 

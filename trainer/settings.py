@@ -59,7 +59,12 @@ class Settings:
     def __post_init__(self) -> None:
         if not isinstance(self.optimizer, Optimizer):
             check_choice("optimizer", self.optimizer, OPTIMIZERS)
-        choices = {"activation": ACTIVATIONS, "loss": LOSSES, "mapping": MAPPINGS, "dtype": DTYPES}
+        choices: dict[str, Any] = {
+            "activation": ACTIVATIONS,
+            "loss": LOSSES,
+            "mapping": MAPPINGS,
+            "dtype": DTYPES,
+        }
         for name, allowed in choices.items():
             if (value := getattr(self, name)) is not None:
                 check_choice(name, value, allowed)

@@ -100,7 +100,7 @@ def _starting_weights(initial: ArrayLike, layout: Layout) -> np.ndarray:
     trials, count = layout.settings.trials, layout.network.weight.size
     if weights.shape not in ((1, count), (trials, count)):
         raise cm.MachineError(
-            f"the starting weights have shape {weights.shape}; give {count} for all trials, or {trials} x {count}"
+            f"the starting weights have shape {weights.shape}; give {count}, or {trials} x {count}"
         )
     if not np.isfinite(weights).all():
         raise cm.MachineError("some starting weights are not finite; start from others")
@@ -128,7 +128,11 @@ class _Run:
         """Work out the order of the patterns, open the checkpoint, and return the starting weights."""
         settings, layout = self.settings, self.layout
         if settings.sweeps:
-            options = {"epochs": settings.epochs, "metric": settings.metric, "shape": settings.shape}
+            options: dict[str, Any] = {
+                "epochs": settings.epochs,
+                "metric": settings.metric,
+                "shape": settings.shape,
+            }
             self.presentation = presentation or presentation_for(
                 self.dataset, settings.order, settings.schedule, **options
             )

@@ -66,7 +66,7 @@ class Adam(Optimizer):
 
     def update(self, memory: tuple[Field, ...], point: Point) -> Move:
         # The same averages of the constant 1 tell how far each is still biased towards its start at zero.
-        samples = (point.gradient, point.gradient * point.gradient, 1.0, 1.0)
+        samples: tuple[cm.Value, ...] = (point.gradient, point.gradient * point.gradient, 1.0, 1.0)
         mean, square, mean_share, square_share = memory = tuple(
             keep * average + (1 - keep) * sample
             for average, sample, keep in zip(

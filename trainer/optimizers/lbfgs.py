@@ -21,7 +21,7 @@ class Pairs(NamedTuple):
     steps: Field
     changes: Field
     inverses: Field  # 1 / (step . change), and 0 in an empty slot
-    count: Field
+    added: Field
     scale: Field  # of the inverse Hessian that the pairs correct
 
 
@@ -44,10 +44,10 @@ class LBFGS(Descent):
     def direction(self, last: Line, point: Point) -> tuple[Field, Pairs]:
         pairs, axis, slot = self._extended(last, point), point.axis, self.slot
         # Trials step together, so an ensemble visits every slot.
-        depth = self.history if pairs.count.axes else cm.minimum(pairs.count, self.history)
+        depth = self.history if pairs.added.axes else cm.minimum(pairs.added, self.history)
 
         def pair(age: Field) -> list[Field]:
-            place = (pairs.count - 1 - age) % self.history
+            place = (pairs.added - 1 - age) % self.history
             return [cm.get(ring, slot, place) for ring in (pairs.steps, pairs.changes, pairs.inverses)]
 
         def backwards(age: Field, state: tuple[Field, Field]) -> tuple[Field, Field]:
@@ -70,14 +70,14 @@ class LBFGS(Descent):
         step, change = point.weights - last.origin, point.gradient - last.gradient
         curvature, square = cm.dot(step, change, point.axis), cm.dot(change, change, point.axis)
         useful = ~last.fresh & (cm.minimum(curvature, square) > float(np.finfo(step.dtype).tiny))
-        place = pairs.count % self.history
+        place = pairs.added % self.history
         values = (step, change, cm.select(useful, 1 / curvature, 0))
         steps, changes, inverses = (
             cm.send(value, place, ring, self.slot, "overwrite")
             for value, ring in zip(values, pairs[:3], strict=True)
         )
         scale = cm.select(useful, self.boldness * curvature / square, pairs.scale)
-        return Pairs(steps, changes, cm.select(last.fresh, 0, inverses), pairs.count + 1, scale)
+        return Pairs(steps, changes, cm.select(last.fresh, 0, inverses), pairs.added + 1, scale)
 
     def trial_step(self, last: Line, point: Point, direction: Field, slope: Field) -> Field:
         return cm.minimum(1, self.longest / cm.sqrt(cm.dot(direction, direction, point.axis)))

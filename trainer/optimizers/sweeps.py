@@ -26,8 +26,8 @@ class Sweep(Optimizer):
     def epoch(self, memory: Any, weights: Field, objective: Objective, number: Field) -> tuple[Point, Move]:
         if not isinstance(objective, NetworkCost) or objective.patterns.axis.split:
             raise cm.MachineError(
-                f"{type(self).__name__} visits patterns in turn, so it needs a NetworkCost whose pattern axis "
-                "is not split; use split=False, or a batch optimiser"
+                f"{type(self).__name__} visits patterns in turn, so it needs a NetworkCost whose pattern "
+                "axis is not split; use split=False, or a batch optimiser"
             )
         rows = (self.order or Presentation().start(0, objective.patterns.axis)).at(number)
         with cm.phase("update"):
