@@ -23,11 +23,24 @@ from cm_sim.instructions.arithmetic import (
     tanh,
 )
 from cm_sim.instructions.control import assign, cond, for_each, loop, where
+from cm_sim.instructions.coordinates import read, spread_from, write
 from cm_sim.instructions.moves import get, join, rename, send, shift, view
-from cm_sim.instructions.scans import argmax, argmin, argsort, dot, rank, reduce, scan, sort
+from cm_sim.instructions.reductions import argmax, argmin, dot, reduce
+from cm_sim.instructions.scans import enumerate, scan, segment_reduce
+from cm_sim.instructions.sorting import argsort, pack, rank, sort
 from cm_sim.instructions.sources import address, broadcast, field, key, random, spread
 from cm_sim.machine import Machine, current_machine
 from cm_sim.program import program
 from cm_sim.ranks.launch import world
 from cm_sim.stages import Stage, iterate
 from cm_sim.trees import named_leaves, tree_map
+
+__all__ = [
+    "AddressError", "Axis", "AxisError", "Field", "FrontEndError", "Ledger", "Machine", "MachineError",
+    "Stage", "Value", "address", "argmax", "argmin", "argsort", "assign", "broadcast", "ceil", "cond",
+    "cos", "current_machine", "dot", "enumerate", "everywhere", "exp", "field", "floor", "for_each", "get",
+    "isfinite", "iterate", "join", "key", "log", "logistic", "loop", "maximum", "minimum", "named_leaves",
+    "observe", "pack", "phase", "popcount", "program", "random", "rank", "read", "reduce", "rename", "rint",
+    "scan", "segment_reduce", "select", "send", "shift", "sin", "sort", "spread", "spread_from", "sqrt",
+    "tanh", "tree_map", "view", "where", "world", "write",
+]  # fmt: skip

@@ -67,7 +67,10 @@ def check_addresses(addresses: np.ndarray, axis: Axis) -> None:
 
 
 def map(result: Result, *operands: Operand, operation: str) -> np.ndarray:
-    values = np.asarray(OPERATIONS[operation].meaning(*[aligned(x, result.axes) for x in operands]))
+    entry, arrays = OPERATIONS[operation], [aligned(x, result.axes) for x in operands]
+    if entry.kind == "function":  # NumPy picks a routine, and so the last bit, by the strides
+        arrays = [np.asarray(array, order="C") for array in arrays]
+    values = np.asarray(entry.meaning(*arrays))
     return values if values.shape == result.shape else np.broadcast_to(values, result.shape)
 
 
@@ -121,6 +124,8 @@ def running(values: np.ndarray, restarts: np.ndarray | None, combiner: str) -> n
 def get(
     result: Result, x: Operand, index: Operand, active: Operand | None = None, *, axis: Axis
 ) -> np.ndarray:
+    if 0 in result.shape:  # nobody asks
+        return np.zeros(result.shape, result.dtype)
     addresses = aligned(index, result.axes)
     if active is not None:
         addresses = np.where(aligned(active, result.axes), addresses, 0)

@@ -160,7 +160,7 @@ def repeat(
     watch: Callable[[Tree, list[Field]], list[Field]] = lambda state, notes: notes,
     notes: tuple[Field, ...] = (),
 ) -> tuple[Field, Tree, list[Field]]:
-    """A loop whose first test is done, for at most `limit` steps. `watch` updates `notes` after each, uncharged."""
+    """A loop whose first test is done, for at most `limit` steps. `watch` updates `notes`, uncharged."""
     outer, (leaves, structure) = current(), trees.flatten(state)
     carried = (*outer.carried, *((WORDS[x.dtype], ledger_grid(x.axes)) for x in leaves))
     if outer.charged:
@@ -207,4 +207,5 @@ def loop(
 
 def for_each(count: Value, step: Callable[[Field, Tree], Tree], state: Tree) -> Tree:
     """`for k in range(count): state = step(k, state)`, with k a scalar field."""
-    return loop(lambda pair: pair[0] < count, lambda pair: (pair[0] + 1, step(*pair)), (0, state))[1]
+    start: tuple[Any, Tree] = (0, state)
+    return loop(lambda pair: pair[0] < count, lambda pair: (pair[0] + 1, step(*pair)), start)[1]

@@ -24,12 +24,12 @@ from cm_sim.fields import (
     primitive,
     widened,
 )
-from cm_sim.instructions.checks import check_along, check_combiner
+from cm_sim.instructions.checks import check_along, check_axis, check_combiner
 from cm_sim.instructions.sources import address
 from cm_sim.operations import COMBINERS
 
 
-def _index(index: Value, role: str) -> Field:
+def as_index(index: Value, role: str) -> Field:
     index = as_field(index)
     if index.dtype.kind not in "iu":
         raise MachineError(f"{role} must be an integer, not {index.dtype}; convert it with .astype(int)")
@@ -48,7 +48,7 @@ def fitted(value: Value, like: Field, role: str) -> Field:
 
 def shift(x: Value, axis: Axis, by: Value, fill: Value | None = None) -> Field:
     """Position k receives x[k + by]. Past the ends the axis wraps, unless `fill` is given."""
-    context, x, by = current(), as_field(x), converted(_index(by, "the distance of cm.shift"), INDEX)
+    context, x, by = current(), as_field(x), converted(as_index(by, "the distance of cm.shift"), INDEX)
     if by.axes:
         raise AxisError(
             f"cm.shift moves every value equally far, but the distance is on {names(by.axes)}; use cm.get"
@@ -97,6 +97,8 @@ def view(x: Value, axis: Axis, *parts: Axis, start: int = 0) -> Field:
 
 def rename(x: Value, axis: Axis, new: Axis) -> Field:
     """The same values on another axis of the same size. A field and its renamed copy combine in all pairs."""
+    check_axis(axis)
+    check_axis(new)
     if axis.size != new.size:
         raise AxisError(f"cannot rename {axis} to {new}: the sizes differ; cm.view takes part of an axis")
     return _view(as_field(x), axis, (new,), 0)
@@ -104,6 +106,7 @@ def rename(x: Value, axis: Axis, new: Axis) -> Field:
 
 def join(pieces: Sequence[tuple[Value, Sequence[Axis]]], axis: Axis) -> Field:
     """The inverse of views: each (field, grid) is laid out row by row, one after another along the axis."""
+    check_axis(axis)
     context, fields = current(), [(as_field(x), distinct(tuple(parts))) for x, parts in pieces]
     length = sum(volume(parts) for _, parts in fields)
     if length != axis.size or not fields:
@@ -159,7 +162,7 @@ def get(x: Value, axis: Axis, index: Value) -> Field:
 
     A scalar index needs no router: it is a spread from that coordinate.
     """
-    context, x, index = current(), as_field(x), _index(index, "the index of cm.get")
+    context, x, index = current(), as_field(x), as_index(index, "the index of cm.get")
     check_along(context, "get", axis, x.axes)
     axes = replaced(x.axes, axis, index.axes)
     grid, mask = context.scope(axes)
@@ -186,9 +189,10 @@ def send(x: Value, index: Value, into: Field, axis: Axis, combine: str | None = 
     """A copy of `into` in which each addressed place along the axis holds its messages, combined.
 
     Messages stay put along the other axes of `into`. They combine in the order of their senders' addresses,
-    and not with the value that was there. "overwrite" keeps the last; with no combiner a collision is an error.
+    and not with the value that was there. "overwrite" keeps the last. With no combiner, a collision is an
+    error.
     """
-    context, into, index = current(), as_field(into), _index(index, "the index of cm.send")
+    context, into, index = current(), as_field(into), as_index(index, "the index of cm.send")
     check_along(context, "send", axis, into.axes)
     x = fitted(x, into, "the message of cm.send")
     check_combiner(combine, x, "cm.send", (*COMBINERS, "overwrite", None))
@@ -215,7 +219,11 @@ def send(x: Value, index: Value, into: Field, axis: Axis, combine: str | None = 
             f"several messages go to one place along {axis.name!r}, and cm.send was given no combiner; "
             "name one, such as 'add' or 'overwrite', or make the addresses distinct"
         )
-        context.executor.forbid(mapped("less", (), literal(1, INDEX), as_field(fan_in)), collision)
+        collides = mapped("less", (), literal(1, INDEX), as_field(fan_in))
+        if mask is not None and isinstance(fan_in, int):  # that figure came from the axes, not the messages
+            anyone = mapped("less", (), literal(0, INDEX), primitive("count", (), INDEX, mask))
+            collides = mapped("bit_and", (), collides, anyone)
+        context.executor.forbid(collides, collision)
     silent = [each for each in context.conditions if all(mine in beside for mine in each.axes)]
     result.notes = {"updates": (weakref.ref(into), silent)}
     return result

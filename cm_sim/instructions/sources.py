@@ -22,9 +22,11 @@ from cm_sim.fields import (
     literal,
     masked,
     primitive,
+    typing_of,
     widened,
     word,
 )
+from cm_sim.instructions.checks import check_axis
 
 KEY = np.dtype(np.uint64)
 LOAD_BYTES = 1 << 24
@@ -73,6 +75,7 @@ def spread(x: Value, *axes: Axis) -> Field:
 
 def broadcast(value: Value, *axes: Axis, dtype: DTypeLike | None = None) -> Field:
     """A front-end value in every processor."""
+    typing_of(value)  # refuses arrays, which a conversion would let through
     x = as_field(value) if dtype is None else converted(value, word(dtype))
     if x.axes:
         raise AxisError(f"cm.broadcast takes a scalar, not a field on {names(x.axes)}; use cm.spread")
@@ -83,7 +86,8 @@ def broadcast(value: Value, *axes: Axis, dtype: DTypeLike | None = None) -> Fiel
 
 def address(axis: Axis) -> Field:
     """Each processor's position along the axis, from 0."""
-    return apply("copy", primitive("address", distinct((axis,)), INDEX))
+    check_axis(axis)
+    return apply("copy", primitive("address", (axis,), INDEX))
 
 
 def _whole_number(x: Value) -> Field:

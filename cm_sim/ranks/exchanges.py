@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from cm_sim.axes import Axes, Axis, split_axis, union, without
+from cm_sim.axes import Axes, Axis, split_axis, without
 from cm_sim.engine import meanings
-from cm_sim.engine.meanings import Operand, Result, Share, aligned, axes_of
-from cm_sim.errors import AddressError
+from cm_sim.engine.meanings import Operand, Result, Share, aligned
 from cm_sim.operations import identity, rounds, ufunc
 from cm_sim.ranks import tree
+from cm_sim.ranks.router import get, relay, send
 from cm_sim.ranks.world import World
 
 
@@ -74,15 +74,6 @@ def dot(world: World, result: Result, x: Operand, y: Operand, **options: Any) ->
     return _summed(meanings.dot, world, result, x, y, **options)
 
 
-def _relay(world: World, ranks: list[int], value: np.ndarray, work: Callable[[], None]) -> None:
-    """Pass `value` down a line of ranks, each working on it in turn: the order of one process, exactly."""
-    at = ranks.index(world.rank) if world.rank in ranks else None
-    world.transfer([], [(ranks[at - 1], value)] if at else [])
-    if at is not None:
-        work()
-    world.transfer([] if at is None else [(rank, value) for rank in ranks[at + 1 : at + 2]], [])
-
-
 def scan(
     world: World,
     result: Result,
@@ -115,111 +106,10 @@ def scan(
         carry[...] = inclusive[-1:]
 
     if shared:
-        _relay(world, holders, carry, work)
+        relay(world, holders, carry, work)
     elif values.size:
         work()
     return aligned(Share(grid, scanned[::direction]), result.axes)
-
-
-def _agreed(world: World, attempt: Callable[[], Any]) -> Any:
-    """The result of `attempt`, unless it meets a bad address on some rank: then every rank raises."""
-    outcome = error = None
-    try:
-        outcome = attempt()
-    except AddressError as caught:
-        error = caught
-    for reported in world.gather(error):
-        if reported is not None:
-            raise reported
-    return outcome
-
-
-def _fetch(world: World, x: Operand, axis: Axis, wanted: np.ndarray) -> np.ndarray:
-    """The rows of x at some sorted addresses of its split axis, which comes first in the result."""
-    starts = [world.positions(axis, rank).start for rank in range(world.size)]
-    requests = np.split(wanted, np.searchsorted(wanted, starts[1:]))
-    rows = np.moveaxis(x.data, x.axes.index(axis), 0)
-    replies = [rows[asked - starts[world.rank]] for asked in world.deal(requests)]
-    return np.concatenate(world.deal(replies, [len(request) for request in requests]))
-
-
-def get(
-    world: World, result: Result, x: Operand, index: Operand, active: Operand | None = None, *, axis: Axis
-) -> np.ndarray:
-    if world.size == 1 or not (axis.split or split_axis(result.axes)):
-        return meanings.get(result, x, index, active, axis=axis)
-    if not axis.split:
-        return _agreed(world, lambda: meanings.get(result, x, index, active, axis=axis))
-    grid = union(index.axes, axes_of(active))
-    addresses, asking = np.broadcast_arrays(
-        aligned(index, grid), True if active is None else aligned(active, grid)
-    )
-    wanted = np.unique(addresses[asking]).astype(np.int64)
-    if split_axis(grid):
-        _agreed(world, lambda: meanings.check_addresses(wanted, axis))
-        rows = _fetch(world, x, axis, wanted)
-    else:  # every rank wants the same rows, so their owners need no asking
-        meanings.check_addresses(wanted, axis)
-        starts = [world.positions(axis, rank).start for rank in range(world.size)]
-        owned = np.split(wanted, np.searchsorted(wanted, starts[1:]))
-        ours = np.moveaxis(x.data, x.axes.index(axis), 0)[owned[world.rank] - starts[world.rank]]
-        rows = np.concatenate(world.deal([ours] * world.size, [len(part) for part in owned]))
-    fetched = Axis(f"{axis.name} fetched", len(rows))
-    source = Share((fetched, *without(x.axes, axis)), rows)
-    places = Share(grid, np.asarray(np.searchsorted(wanted, addresses)))
-    return meanings.get(result, source, places, active, axis=fetched)
-
-
-def send(
-    world: World,
-    result: Result,
-    into: Operand,
-    x: Operand,
-    index: Operand,
-    active: Operand | None = None,
-    *,
-    axis: Axis,
-    combiner: str,
-) -> np.ndarray:
-    senders = split_axis(meanings.message_grid(x.axes, index.axes, axes_of(active), into.axes, axis))
-    if world.size == 1 or not (senders or axis.split):
-        return meanings.send(result, into, x, index, active, axis=axis, combiner=combiner)
-    coordinates, values = _agreed(world, lambda: meanings.messages(x, index, into, active, axis))
-    if axis.split:
-        at = into.axes.index(axis)
-        stops = [world.positions(axis, rank).stop for rank in range(world.size)]
-        owners = np.searchsorted(stops, coordinates[at], side="right")
-        columns = [*coordinates, values]
-        if senders:
-            picks = [np.flatnonzero(owners == rank) for rank in range(world.size)]
-            columns = [np.concatenate(world.deal([column[pick] for pick in picks])) for column in columns]
-        else:
-            columns = [column[owners == world.rank] for column in columns]
-        *coordinates, values = columns
-        coordinates[at] = coordinates[at].astype(np.int64) - world.positions(axis).start
-    elif senders not in into.axes:
-        return _collect(world, into.data, coordinates, values, combiner)
-    return meanings.received(into.data, coordinates, values, combiner)
-
-
-def _collect(
-    world: World, into: np.ndarray, coordinates: list[np.ndarray], values: np.ndarray, combiner: str
-) -> np.ndarray:
-    """Deliver every rank's messages to places that all ranks hold: the places travel, not the messages."""
-    places = np.zeros(into.shape, [("value", into.dtype), ("addressed", bool)])
-    places["value"] = identity(combiner, into.dtype)
-
-    def work() -> None:
-        meanings.deliver(places["value"], coordinates, values, combiner)
-        places["addressed"][tuple(coordinates)] = True
-
-    last = world.size - 1
-    _relay(world, list(range(world.size)), places, work)
-    if world.rank == last:
-        world.transfer([(rank, places) for rank in range(last)], [])
-    else:
-        world.transfer([], [(last, places)])
-    return np.where(places["addressed"], places["value"], into)
 
 
 def addresses(world: World, axis: Axis) -> np.ndarray:

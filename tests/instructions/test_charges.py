@@ -1,0 +1,70 @@
+"""What each instruction writes in the ledger."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import cm_sim as cm
+
+i, j = cm.Axis("i", 8, split=True), cm.Axis("j", 3)
+
+CLASSES = {
+    "arithmetic": (lambda x, y: x * 2 + x, {"multiply": 1, "add": 1}),
+    "union of axes": (lambda x, y: x + y, {"spread": 2, "add": 1}),
+    "dot": (lambda x, y: cm.dot(x, x, i), {"multiply": 1, "reduce": 1}),
+    "argmin": (lambda x, y: cm.argmin(x, i), {"reduce": 2, "spread": 1, "add": 1}),
+    "scan": (lambda x, y: cm.scan(x, i, "copy", exclusive=True, reverse=True), {"scan": 1}),
+    "segment_reduce": (lambda x, y: cm.segment_reduce(x, i, "add", x > 2), {"add": 1, "scan": 2}),
+    "enumerate": (lambda x, y: cm.enumerate(i), {"scan": 1}),
+    "pack": (lambda x, y: cm.pack(x, i), {"scan": 1, "send": 1}),
+    "rank": (lambda x, y: cm.rank(x, i), {"sort": 1}),
+    "sort": (lambda x, y: cm.sort(x, i), {"sort": 1, "send": 1}),
+    "shift": (lambda x, y: cm.shift(x, i, 1, fill=0), {"shift": 1}),
+    "spread_from": (lambda x, y: cm.spread_from(x, i, 2), {"spread": 1}),
+    "get": (lambda x, y: cm.get(x, i, x), {"get": 1}),
+    "send": (lambda x, y: cm.send(x, x, x, i, "max"), {"send": 1}),
+    "read": (lambda x, y: cm.read(x, 2), {"read": 1}),
+    "write": (lambda x, y: cm.write(x, 5, 2), {"write": 1}),
+    "function": (lambda x, y: cm.scan(x, i, lambda a, b: a * b), {"view": 9, "multiply": 6, "move": 6}),
+}
+
+
+def records(instruction):
+    x, y = cm.field([3, 1, 7, 0, 3, 1, 6, 3], i), cm.address(j)
+    with cm.Machine() as machine:
+        instruction(x, y)
+    return machine.ledger.records
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_classes(name):
+    instruction, expected = CLASSES[name]
+    found = Counter()
+    for key, totals in records(instruction).items():
+        found[key.kind] += totals.count
+    assert found == expected
+
+
+@pytest.mark.parametrize("kind", ["get", "send"])
+def test_fan_in_counts_the_active_messages_at_one_address(kind):
+    def route(x, _, limit):
+        with cm.where(cm.address(i) < limit):
+            return cm.get(x, i, x) if kind == "get" else cm.send(x, x, x, i, "add")
+
+    for limit, fan_in in [(8, 3), (7, 2), (4, 1), (0, 0)]:
+        found = records(lambda x, y, limit=limit: route(x, y, limit))
+        assert [(t.active, t.fan_in) for key, t in found.items() if key.kind == kind] == [(limit, fan_in)]
+
+
+def test_a_scan_with_a_function_takes_logarithmic_steps_and_linear_work():
+    def cost(n):
+        axis = cm.Axis("i", n)
+        x = cm.field(np.ones(n), axis)
+        with cm.Machine("pram", n) as machine:
+            cm.scan(x, axis, cm.maximum)
+        return machine.report().total
+
+    small, large = cost(2**5), cost(2**10)
+    assert large.steps <= 2.2 * small.steps
+    assert large.work / 2**10 <= 1.1 * small.work / 2**5

@@ -1,0 +1,29 @@
+"""The properties: interpreted and compiled, in this process and on real ranks."""
+
+import json
+from functools import cache
+
+import pytest
+from instructions.cases import check, check_all
+from instructions.properties import PROPERTIES
+
+every_property = pytest.mark.parametrize("prop", PROPERTIES, ids=lambda prop: prop.__name__)
+on_one_rank = cache(check_all)
+
+
+@every_property
+def test_interpreted(prop):
+    check(prop, 10 * PROPERTIES[prop], compiled=False)
+
+
+@every_property
+def test_compiled_with_the_same_ledger(prop):
+    compiled, interpreted = (check(prop, PROPERTIES[prop], compiled) for compiled in (True, False))
+    assert compiled["ledgers"] == interpreted["ledgers"]
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 5])
+@pytest.mark.parametrize("mode", ["interpreted", "compiled"])
+def test_ranks_give_the_same_bits_and_ledger(launch, mode, ranks):
+    expected = on_one_rank(mode == "compiled")
+    assert json.loads(launch("python", "-m", "instructions.cases", mode, ranks=ranks).stdout) == expected
