@@ -3,39 +3,20 @@
 from __future__ import annotations
 
 import json
+import os
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
 
 import cm_sim as cm
 from cm_sim.costs.text import printable
 from programs.cli.data_options import DataRequest, data_options
-from trainer.ordering import METRICS, MODELS, pattern_space
-
-Command = Callable[..., Any]
-PROGRESS_SECONDS = 5.0
-
-
-def _metric_options(command: Command) -> Command:
-    click.option("--shape", metavar="HxW", help="The pictures' size for shifted-hamming, such as 19x17.")(
-        command
-    )
-    metric = "The distance between inputs, for models I to IV.  [default: euclidean]"
-    return click.option("--metric", type=click.Choice(METRICS), help=metric)(command)
-
-
-def order_options(command: Command) -> Command:
-    """Add the options on how patterns are presented: order, schedule, metric and shape, None unless given."""
-    order = "shuffle (anew each epoch), random (fixed), I, II, III, IV, or a file.  [default: shuffle]"
-    schedule = (
-        "When that order is used, rather than a fixed random one: always, decay[:EPOCHS], switch:EPOCH or "
-        "alternate:K.  [default: decay for I to IV, else always]"
-    )
-    click.option("--schedule", metavar="SCHEDULE", help=schedule)(_metric_options(command))
-    return click.option("--order", metavar="ORDER", help=order)(command)
+from programs.cli.order_options import metric_options, order_options  # noqa: F401
+from programs.progress import Status
+from trainer.checkpoints import on_rank_zero
+from trainer.files import replacing
+from trainer.ordering import MODELS, pattern_space
 
 
 @click.command()
@@ -46,7 +27,7 @@ def order_options(command: Command) -> Command:
     required=True,
     help="I and II begin with outlying patterns and end with typical ones; III and IV are their reverses.",
 )
-@_metric_options
+@metric_options
 @click.option("--seed", type=click.IntRange(0), default=0, help="Chooses the rows that --holdout leaves out.")
 @click.option("--machine", default="cm2", show_default=True, help="The modelled machine, or a TOML file.")
 @click.option("--processors", type=int, help="Its size.  [default: the machine's own]")
@@ -73,12 +54,17 @@ def command(
     """
     for name in data.options.keys() & {"test", "test_labels", "class_weights"}:
         raise click.UsageError(f"--{name.replace('_', '-')} has no bearing on an order; leave it out")
-    host = cm.Machine(machine, processors, threads=threads)
-    saved = None if out is None else _claim(out, overwrite)
+    status = Status()
+    host = cm.Machine(
+        machine, processors, threads=threads, on_compile=lambda: status.show("compiling kernels")
+    )
     dataset = data.load(seed=seed, holdout=0, one_class=True)
+    saved = None if out is None else on_rank_zero(lambda: _claim(out, overwrite))
     began = time.perf_counter()
-    with host:
-        space = pattern_space(dataset, metric, shape, _progress())
+    with host, status:
+        space = pattern_space(
+            dataset, metric, shape, lambda *now: status.show("{}: {:,} of {:,} patterns".format(*now))
+        )
         order = dataset.train.rows[space.order(model).to_numpy()].tolist()
     seconds = time.perf_counter() - began - host.compile_seconds
     settings = {"data": data.source, **data.options, "model": model, "metric": metric or "euclidean"}
@@ -93,7 +79,8 @@ def command(
     if host.world.rank:
         return
     if saved:
-        saved.write_text(json.dumps(document), encoding="utf-8")
+        with replacing(saved) as file:
+            file.write(json.dumps(document).encode())
     if as_json:
         click.echo(json.dumps(document))
         return
@@ -115,22 +102,10 @@ def _claim(folder: Path, overwrite: bool) -> Path:
     """The file to write, checked before any work."""
     saved = folder / "run.json"
     folder.mkdir(parents=True, exist_ok=True)
-    # All ranks agree before any goes on, so none sees the file that this run writes.
-    if cm.world().any(saved.exists()):
-        if not overwrite:
-            raise click.UsageError(f"{saved} exists; name another --out, or add --overwrite")
-        if b'"distances_stored"' not in saved.read_bytes():
-            raise click.UsageError(f"{saved} is not an order, so it is left alone; name another --out")
+    if not os.access(folder, os.W_OK):
+        raise cm.MachineError(f"--out {folder} cannot be written to; name another")
+    if saved.exists() and b'"distances_stored"' not in saved.read_bytes():
+        raise cm.MachineError(f"{saved} belongs to another kind of run; name another --out")
+    if saved.exists() and not overwrite:
+        raise cm.MachineError(f"{saved} exists; name another --out, or add --overwrite")
     return saved
-
-
-def _progress() -> Callable[[str, int, int], None]:
-    last = time.monotonic()
-
-    def show(step: str, done: int, rows: int) -> None:
-        nonlocal last
-        if cm.world().rank == 0 and time.monotonic() - last > PROGRESS_SECONDS:
-            last = time.monotonic()
-            click.echo(f"{step}: {done:,} of {rows:,} patterns", err=True)
-
-    return show

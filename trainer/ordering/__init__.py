@@ -3,7 +3,7 @@
 from trainer.ordering.bitmaps import shifted_hamming, thresholded
 from trainer.ordering.metrics import Subspace, discrete, euclidean, hamming, subspace
 from trainer.ordering.models import MODELS, Space
-from trainer.ordering.options import METRICS, pattern_space, presentation, refuse_for_full_batch
+from trainer.ordering.options import METRICS, image_shape, pattern_space, presentation, refuse_for_full_batch
 from trainer.ordering.schedules import Presentation, Schedule, Sequences
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "discrete",
     "euclidean",
     "hamming",
+    "image_shape",
     "pattern_space",
     "presentation",
     "refuse_for_full_batch",

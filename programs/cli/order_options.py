@@ -1,0 +1,28 @@
+"""The options on the order of training patterns, which several commands share."""
+
+from __future__ import annotations
+
+import click
+
+from programs.cli.data_options import Command
+from trainer.ordering import METRICS
+
+
+def metric_options(command: Command) -> Command:
+    """Add the arguments `metric` and `shape`."""
+    click.option("--shape", metavar="HxW", help="The pictures' size for shifted-hamming, such as 19x17.")(
+        command
+    )
+    metric = "The distance between inputs, for models I to IV.  [default: euclidean]"
+    return click.option("--metric", type=click.Choice(METRICS), help=metric)(command)
+
+
+def order_options(command: Command) -> Command:
+    """Add the options on how patterns are presented: order, schedule, metric and shape, None unless given."""
+    order = "shuffle (anew each epoch), random (fixed), I, II, III, IV, or a file.  [default: shuffle]"
+    schedule = (
+        "When that order is used, rather than a fixed random one: always, decay[:EPOCHS], switch:EPOCH or "
+        "alternate:K.  [default: decay for I to IV, else always]"
+    )
+    click.option("--schedule", metavar="SCHEDULE", help=schedule)(metric_options(command))
+    return click.option("--order", metavar="ORDER", help=order)(command)
