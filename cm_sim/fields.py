@@ -55,6 +55,10 @@ class Field:
     def shape(self) -> tuple[int, ...]:
         return tuple(axis.size for axis in self.axes)
 
+    def alias(self) -> Field:
+        """The same values as another field: what crosses a loop or a branch, for both executors alike."""
+        return Field(self.axes, self.dtype, self.data, self.world)
+
     def to_numpy(self, *axes: Axis) -> np.ndarray:
         """The whole field on every rank, as a new array whose dimensions follow `axes` or else the field's."""
         if not isinstance(self.data, np.ndarray):

@@ -64,6 +64,8 @@ OPERATIONS: dict[str, Operation] = {
     "isfinite": Operation(np.isfinite, lambda x: abs(x) < np.inf, "real", "add", bool),
     "multiply": Operation(np.multiply, operator.mul, "number", "multiply"),
     "fma": Operation(lambda x, y, z: x * y + z, lambda x, y, z: x.fma(y, z), "real", "multiply"),
+    "fms": Operation(lambda x, y, z: x * y - z, lambda x, y, z: x.fma(y, -z), "real", "multiply"),
+    "fnma": Operation(lambda x, y, z: z - x * y, lambda x, y, z: (-x).fma(y, z), "real", "multiply"),
     "divide": Operation(np.divide, operator.truediv, "real", "divide"),
     "floor_divide": Operation(np.floor_divide, lambda x, y: functions.divide(x, y)[0], "number", "divide"),
     "remainder": Operation(np.remainder, lambda x, y: functions.divide(x, y)[1], "number", "divide"),

@@ -1,5 +1,213 @@
-from typing import Any
+"""`@cm.program`: the same function, compiled."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import time
+import types
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+from cm_sim import trees
+from cm_sim.axes import Axis
+from cm_sim.context import Context, current, entered
+from cm_sim.engine.interpreter import Interpreter, check_usable
+from cm_sim.errors import AddressError, FrontEndError
+from cm_sim.fields import INDEX, Field
+
+Parameters = ParamSpec("Parameters")
+Returned = TypeVar("Returned")
+
+REMEMBERED = 32  # traces kept for each program
+WATCHED = (bool, int, float, str, np.generic, Axis, Field)
 
 
-def program(function: Any) -> Any:
-    return function
+class Same:
+    """A key that matches only the very same object."""
+
+    def __init__(self, thing: object) -> None:
+        self.thing = thing
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Same) and other.thing is self.thing
+
+    def __hash__(self) -> int:
+        return id(self.thing)
+
+
+@functools.lru_cache(maxsize=1024)
+def _global_names(code: types.CodeType) -> tuple[str, ...]:
+    inner = (_global_names(each) for each in code.co_consts if isinstance(each, types.CodeType))
+    return sum(inner, code.co_names)
+
+
+def _key(thing: Any) -> Any:
+    """What a trace depends on of a value that is not a field. A function brings the variables that it names."""
+    if isinstance(thing, types.FunctionType):
+        named = [thing.__globals__.get(name) for name in _global_names(thing.__code__)]
+        for cell in thing.__closure__ or ():
+            try:
+                named.append(cell.cell_contents)
+            except ValueError:  # not assigned yet
+                named.append(None)
+        return thing, tuple(_key(each) for each in named if isinstance(each, WATCHED))
+    if isinstance(thing, Field):
+        return Same(thing)
+    return type(thing), repr(thing) if isinstance(thing, float | np.floating) else thing
+
+
+class Trace:
+    """A function traced for one kind of arguments, and what it takes to run it again."""
+
+    def __init__(self, call: Callable[[list[Field]], Any], fields: list[Field], context: Context) -> None:
+        from cm_sim.engine.tracer import Tracer
+
+        self.tracer = tracer = Tracer(context.machine.world)
+        arguments = [tracer.argument(x) for x in fields]
+        with entered(context._replace(executor=tracer)):
+            leaves, self.structure = trees.flatten(call(arguments))
+        # A result is an argument handed back, one of the values computed, or something constant.
+        self.given = {id(x): at for at, x in enumerate(arguments)}
+        computed = [x for x in leaves if isinstance(x, Field) and id(x) not in self.given]
+        self.computed = list({id(x): x for x in computed}.values())
+        self.leaves, self.arguments = leaves, arguments
+        root = tracer.root
+        root.results = [tracer.value_of(x) for x in self.computed]
+        root.promised = [x.like("result") for x in root.results]
+
+    @functools.cached_property
+    def loaded(self) -> Any:
+        from cm_sim.engine.executable import Loaded
+        from cm_sim.engine.plan import Plan
+
+        return Loaded(Plan(self.tracer.root, len(self.tracer.accounts), self.tracer.world))
+
+    def _inputs(self, fields: list[Field], context: Context) -> list[np.ndarray]:
+        tracer, plain = self.tracer, context.machine.context
+        sources = {
+            **tracer.constants,
+            **{x.data: given for x, given in zip(self.arguments, fields, strict=True)},
+        }
+        for value, (source, key, function) in tracer.derived.items():
+            try:
+                with entered(plain):
+                    sources[value] = plain.executor.derive(sources[source], key, function)
+            except AddressError:  # the kernel reports it, if it ever uses those addresses
+                sources[value] = Field((), INDEX, np.zeros((), INDEX), tracer.world)
+        return [np.asarray(sources[x].data, order="C") for x in tracer.root.parameters]
+
+    def run(self, fields: list[Field], context: Context) -> Any:
+        machine, accounts = context.machine, self.tracer.accounts
+        results, counters, error = self.loaded.run(self._inputs(fields, context), machine.threads)
+        if self.loaded.checks and self.loaded.is_split:
+            error = next(filter(None, machine.world.gather(error)), None)
+        counted = [
+            (account, times) for account, times in zip(accounts, counters.tolist(), strict=True) if times
+        ]
+        error = error or next((account.error for account, _ in counted if account.error), None)
+        if error is not None:
+            raise error
+        for account, times in counted:
+            account.settle(machine.ledger, times)
+        made = {key: fields[at] for key, at in self.given.items()}
+        for x, data in zip(self.computed, results, strict=True):
+            made[id(x)] = Field(x.axes, x.dtype, data, machine.world, x.immediate)
+        return trees.unflatten(self.structure, [made.get(id(x), x) for x in self.leaves])
+
+
+class Program(Generic[Parameters, Returned]):
+    """A function of fields, traced once for each kind of arguments and run as fused kernels.
+
+    Arguments and results are trees of fields and plain values. Python code in the function runs only while it
+    is traced. It is traced again when a plain argument changes, or a number or field that it names from an
+    enclosing scope; that takes milliseconds, and compiles nothing unless the instructions differ.
+    """
+
+    def __init__(self, function: Callable[Parameters, Returned]) -> None:
+        self.function = function
+        self._traces: OrderedDict[Any, Trace] = OrderedDict()
+        self._lock = threading.Lock()
+        functools.update_wrapper(self, function)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str:
+        return self.function.__qualname__
+
+    def _prepare(
+        self, context: Context, args: Any, kwargs: Any
+    ) -> tuple[Any, list[Field], Callable[[], Trace]]:
+        """The key of a call, its distinct fields, and how to trace it."""
+        masks = context.chosen, context.running, context.both, context.conditions
+        leaves, structure = trees.flatten((args, kwargs, masks))
+        fields = list({id(x): x for x in leaves if isinstance(x, Field)}.values())
+        numbers = {id(x): at for at, x in enumerate(fields)}
+        for x in fields:
+            check_usable(x, context.machine.world)
+        kinds = [
+            (numbers[id(x)], x.axes, x.dtype, x.immediate) if isinstance(x, Field) else _key(x)
+            for x in leaves
+        ]
+        setting = context.machine.world, context.phase, context.charged, context.carried
+
+        def call(arguments: list[Field]) -> Any:
+            swapped = [arguments[numbers[id(x)]] if isinstance(x, Field) else x for x in leaves]
+            args, kwargs, (chosen, running, both, conditions) = trees.unflatten(structure, swapped)
+            with entered(
+                current()._replace(chosen=chosen, running=running, both=both, conditions=conditions)
+            ):
+                return self.function(*args, **kwargs)
+
+        return (structure, *kinds, _key(self.function), setting), fields, lambda: Trace(call, fields, context)
+
+    def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
+        context = current()
+        machine = context.machine
+        if not (machine.compiled and isinstance(context.executor, Interpreter)):
+            return self.function(*args, **kwargs)
+        key, fields, make = self._prepare(context, args, kwargs)
+        try:
+            trace = self._traces.get(key)
+        except TypeError as error:
+            raise FrontEndError(
+                f"a program's arguments are fields and values that cannot change ({error}); use cm.field for arrays"
+            ) from None
+        if trace is None:
+            began = time.perf_counter()
+            trace = make()
+            trace.loaded.load(machine.on_compile)
+            if trace.loaded.is_split:  # so that waiting for another rank's compiler is not counted as running
+                machine.world.gather(None)
+            machine.compile_seconds += time.perf_counter() - began
+        with self._lock:
+            self._traces[key] = trace
+            self._traces.move_to_end(key)
+            if len(self._traces) > REMEMBERED:
+                self._traces.popitem(last=False)
+        return trace.run(fields, context)
+
+    def instructions(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> str:
+        """The primitives that a call with these arguments runs, as text. Nothing runs or is charged."""
+        from cm_sim.engine.ir import listing
+        from cm_sim.engine.simplify import fold, prune
+
+        tracer = self._prepare(current(), args, kwargs)[2]().tracer
+        fold(tracer.root)
+        prune(tracer.root)
+        return listing(
+            tracer.root, {x: str(given.data) for x, given in tracer.constants.items() if not x.axes}
+        )
+
+    def kernels(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> str:
+        """The numba source of the kernels for a call with these arguments. Nothing is compiled."""
+        return "\n\n".join(dict.fromkeys(self._prepare(current(), args, kwargs)[2]().loaded.sources()))
+
+
+def program(function: Callable[Parameters, Returned]) -> Program[Parameters, Returned]:
+    """Compile a function of fields. Its results and its costs are those of the function as written."""
+    return Program(function)

@@ -14,6 +14,7 @@ from cm_sim.engine.meanings import Operand, Result
 from cm_sim.errors import AxisError, FrontEndError
 from cm_sim.ranks import exchanges
 from cm_sim.ranks.world import World
+from cm_sim.trees import tree_map
 
 if TYPE_CHECKING:
     from cm_sim.context import Body, Holdings
@@ -93,8 +94,8 @@ class Interpreter:
     def loop(self, body: Body, state: list[Field], over: Axis | None, limit: Field | None) -> list[Field]:
         steps = 0
         while (limit is None or steps < limit.data) and self.run("count", (), np.dtype(int), state[:1], {}):
-            state, steps = body(state), steps + 1
-        return state
+            state, steps = body([x.alias() for x in state]), steps + 1
+        return [x.alias() for x in state]
 
     def branch(self, flag: Field, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-        return then() if flag.data else otherwise()
+        return tree_map(lambda x: x.alias(), then() if flag.data else otherwise())

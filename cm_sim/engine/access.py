@@ -1,0 +1,241 @@
+"""How kernels reach memory.
+
+A place is a buffer, an offset, and pairs of (span or tile of positions, stride):
+
+    load(x, 323 * p + i, p_rows, 323)      a column of x, one value for each row of the tile
+    load(x, 0, index, 32, j_lanes, 1)      the rows that a tile of addresses names
+
+The same functions give plain, masked and gathered accesses, whichever the place needs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from cm_sim.engine import frame as layout
+from cm_sim.engine.target import target
+from cm_sim.engine.tiles import (
+    Argument,
+    BufferType,
+    SpanType,
+    TileType,
+    builtin,
+    existing,
+    joint,
+    steps,
+    word_of,
+)
+from cm_sim.engine.vectors import BOOL, I32, INDEX, Vector, intrinsic, llvm_type, suffix
+
+BYTE, POSITION = np.dtype(np.uint8), np.dtype(np.int32)
+
+
+def _both(*masks: Vector | None) -> Vector | None:
+    present = [mask for mask in masks if mask is not None]
+    return reduce(Vector.__and__, present) if present else None
+
+
+class Register:
+    """Where one register of a tile lies in memory."""
+
+    def __init__(
+        self, buffer: Argument, at: Vector, pairs: Sequence[Argument], cell: tuple[int, int], width: int
+    ):
+        self.builder, self.word, self.width = buffer.builder, buffer.type.word, width
+        self.stored = BYTE if self.word == BOOL else self.word
+        self.mask: Vector | None = None
+        along: list[tuple[Vector, Argument]] = []
+        self.consecutive = False
+        for part, stride in zip(pairs[::2], pairs[1::2], strict=True):
+            spanned, wide = isinstance(part.type, SpanType), part.type.shape.width
+            offsets = steps(part, *cell) if spanned else part.cell(*cell, wide).cast(INDEX)
+            if spanned:
+                self.mask = _both(self.mask, existing(part, cell[1]))
+            if wide == 1:
+                at = at + offsets * stride.number()
+            else:
+                self.consecutive = spanned and not along and getattr(stride.type, "literal_value", None) == 1
+                along.append((offsets, stride))
+        base = self.builder.inttoptr(buffer.value, llvm_type(self.stored).as_pointer())
+        self.pointer = self.builder.gep(base, [(at + cell[1] * width if self.consecutive else at).value])
+        if along and not self.consecutive:
+            offsets = reduce(Vector.__add__, [each * stride.number().splat(width) for each, stride in along])
+            self.pointer = self.builder.gep(
+                self.pointer, [offsets.value], source_etype=llvm_type(self.stored)
+            )
+            self.pointer.type = ir.VectorType(base.type, width)
+
+    def _access(self, value: Vector | None, mask: Vector | None) -> ir.Value:
+        """Load, or store a value."""
+        builder, kind, size = self.builder, llvm_type(self.stored, self.width), self.stored.itemsize
+        if self.width > 1 and (mask is not None or not self.consecutive):
+            verb = ("load", "store") if self.consecutive else ("gather", "scatter")
+            pointers = "p0" if self.consecutive else f"v{self.width}p0"
+            name = f"llvm.masked.{verb[value is not None]}.{suffix(self.stored, self.width)}.{pointers}"
+            flags = ir.Constant(llvm_type(BOOL, self.width), [1] * self.width) if mask is None else mask.value
+            if value is None:
+                return intrinsic(builder, name, kind, self.pointer, I32(size), flags, ir.Constant(kind, None))
+            return intrinsic(builder, name, ir.VoidType(), value.value, self.pointer, I32(size), flags)
+        pointer = builder.bitcast(self.pointer, kind.as_pointer())
+        return (
+            builder.load(pointer, align=size) if value is None else builder.store(value.value, pointer, size)
+        )
+
+    def _guarded(self, value: Vector | None, mask: Vector | None) -> ir.Value:
+        """Without AVX-512 a masked access is slow, so a full register goes round it."""
+        builder = self.builder
+        if mask is None or (self.width > 1 and (target().has("avx512f") or not self.consecutive)):
+            return self._access(value, mask)
+        outcomes = []
+        with builder.if_else(mask.across("and").value, likely=True) as (full, partial):
+            with full:
+                outcomes.append((self._access(value, None), builder.block))
+            with partial:
+                nothing = ir.Constant(llvm_type(self.stored), None)
+                outcomes.append((self._access(value, mask) if self.width > 1 else nothing, builder.block))
+        if value is not None:
+            return None
+        loaded = builder.phi(outcomes[0][0].type)
+        for outcome in outcomes:
+            loaded.add_incoming(*outcome)
+        return loaded
+
+    def load(self, mask: Vector | None = None) -> Vector:
+        loaded = self._guarded(None, _both(self.mask, mask))
+        return Vector(self.builder, self.stored, self.width, loaded).cast(self.word)
+
+    def store(self, value: Vector, mask: Vector | None = None) -> None:
+        self._guarded(value.cast(self.stored), _both(self.mask, mask))
+
+
+def _tile_at(buffer: BufferType, at: Any, *pairs: Any) -> TileType:
+    return TileType(buffer.word, joint([part.shape for part in pairs[::2]]))
+
+
+@builtin(_tile_at)
+def load(result: TileType, buffer: Argument, at: Argument, *pairs: Argument) -> list[Vector]:
+    return [
+        Register(buffer, at.number(), pairs, cell, result.shape.width).load() for cell in result.shape.cells()
+    ]
+
+
+@builtin(lambda first, size, *place: _tile_at(*place))
+def load_ring(
+    result: TileType, first: Argument, size: Argument, buffer: Argument, at: Argument, *pairs: Argument
+) -> list[Vector]:
+    """Load lanes that begin at position `first` of an axis and wrap round its end. The lanes' pair is last."""
+    builder, shape, (span, stride) = buffer.builder, result.shape, pairs[-2:]
+    start, room = at.number() + first.number() * stride.number(), size.number() - first.number()
+    with builder.if_else((room >= shape.columns * shape.width).value, likely=True) as (inside, wrapping):
+        with inside:
+            whole = [Register(buffer, start, pairs, cell, shape.width) for cell in shape.cells()]
+            for register in whole:
+                register.mask = None
+            plain, plain_block = [register.load() for register in whole], builder.block
+        with wrapping:
+            mixed = []
+            for cell in shape.cells():
+                before = steps(span, *cell) < room.splat(shape.width)
+                head = Register(buffer, start, pairs, cell, shape.width).load(before)
+                tail = Register(buffer, start - size.number() * stride.number(), pairs, cell, shape.width)
+                mixed.append(before.select(head, tail.load(~before)))
+            mixed_block = builder.block
+    merged = [x.like(builder.phi(x.value.type)) for x in plain]
+    for phi, x, y in zip(merged, plain, mixed, strict=True):
+        phi.value.add_incoming(x.value, plain_block)
+        phi.value.add_incoming(y.value, mixed_block)
+    return merged
+
+
+def _store(
+    flags: Argument | None, tile: Argument, buffer: Argument, at: Argument, pairs: Sequence[Argument]
+) -> None:
+    shape = joint([part.type.shape for part in pairs[::2]])
+    for cell in shape.cells():
+        mask = None if flags is None else flags.cell(*cell, shape.width)
+        Register(buffer, at.number(), pairs, cell, shape.width).store(tile.cell(*cell, shape.width), mask)
+
+
+@builtin(lambda *_: types.none)
+def store(result: Any, tile: Argument, buffer: Argument, at: Argument, *pairs: Argument) -> None:
+    _store(None, tile, buffer, at, pairs)
+
+
+@builtin(lambda *_: types.none)
+def store_if(
+    result: Any, flags: Argument, tile: Argument, buffer: Argument, at: Argument, *pairs: Argument
+) -> None:
+    _store(flags, tile, buffer, at, pairs)
+
+
+@builtin(lambda *_: types.int64)
+def store_packed(result: Any, flags: Argument, tile: Argument, buffer: Argument, at: Argument) -> ir.Value:
+    """Store the flagged lanes of one register side by side, and return the offset after them."""
+    builder, width = buffer.builder, tile.type.shape.width
+    mask, values = flags.cell(0, 0, width), tile.cell(0, 0, width).cast(buffer.type.word)
+    pointer = Register(buffer, at.number(), (), (0, 0), 1).pointer
+    name = f"llvm.masked.compressstore.{suffix(values.dtype, width)}"
+    intrinsic(builder, name, ir.VoidType(), values.value, pointer, mask.value)
+    bits = builder.zext(builder.bitcast(mask.value, ir.IntType(width)), llvm_type(INDEX))
+    return (at.number() + at.number().like(bits).call("ctpop")).value
+
+
+def _word_at(table: Argument, at: ir.Value) -> ir.Value:
+    return table.builder.gep(table.value, [at])
+
+
+@builtin(lambda index, *_: TileType(INDEX, index.shape))
+def checked(
+    result: TileType, index: Argument, size: Argument, frame: Argument, axis: Argument, *conditions: Argument
+) -> list[Vector]:
+    """Addresses, with the bad ones made 0. One that meets every condition is reported through the frame."""
+    builder, unsigned = index.builder, np.dtype(np.uint64)
+
+    def addresses(cell: tuple[int, int], width: int) -> tuple[Vector, Vector]:
+        values = index.cell(*cell, width).cast(INDEX)
+        return values, values.cast(unsigned) >= size.number().cast(unsigned).splat(width)
+
+    shape = joint([each.type.shape for each in (index, *conditions)])
+    for cell in shape.cells():
+        values, bad = addresses(cell, shape.width)
+        for condition in conditions:
+            bad = bad & condition.cell(*cell, shape.width)
+        with builder.if_then(bad.across("or").value, likely=False):
+            worst = bad.select(values, values.constant(0)).across("umax")
+            builder.store(worst.value, _word_at(frame, I32(layout.BAD_ADDRESS)))
+            builder.store(axis.value, _word_at(frame, I32(layout.BAD_AXIS)))
+    pairs = [addresses(cell, result.shape.width) for cell in result.shape.cells()]
+    return [bad.select(values.constant(0), values) for values, bad in pairs]
+
+
+@builtin(lambda *_: types.int64)
+def argument(result: Any, frame: Argument, slots: Argument, at: Argument) -> ir.Value:
+    """The kernel's argument number `at`: the word of the frame that its slot names."""
+    builder = frame.builder
+    return builder.load(_word_at(frame, builder.load(_word_at(slots, at.value))))
+
+
+@builtin(lambda address, word: BufferType(word_of(word)))
+def buffer(result: BufferType, address: Argument, _: Argument) -> ir.Value:
+    return address.value
+
+
+@builtin(lambda *_: types.none)
+def call(result: Any, function: Argument, frame: Argument, slots: Argument) -> None:
+    """Call the kernel at an address."""
+    builder, words = frame.builder, frame.value.type
+    kind = ir.FunctionType(ir.VoidType(), [words, words]).as_pointer()
+    builder.call(builder.inttoptr(function.value, kind), [frame.value, builder.inttoptr(slots.value, words)])
+
+
+@builtin(lambda *_: types.none)
+def copy_bytes(result: Any, destination: Argument, source: Argument, count: Argument) -> None:
+    builder = source.builder
+    pointers = [builder.inttoptr(each.value, llvm_type(BYTE).as_pointer()) for each in (destination, source)]
+    intrinsic(builder, "llvm.memcpy.p0.p0.i64", ir.VoidType(), *pointers, count.value, llvm_type(BOOL)(0))

@@ -1,0 +1,120 @@
+"""Compiled kernels on disk, named by everything that decides their code.
+
+An entry is an object file behind its own checksum, so one that is cut short or damaged is simply a miss.
+Loading needs only LLVM, which keeps numba's import out of a run that compiles nothing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import threading
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from cm_sim.engine.target import llvm, target, target_machine
+
+# The files whose text goes into every kernel.
+HELPERS = ("../operations.py", "functions.py", "vectors.py", "tiles.py", "access.py", "frame.py", "jit.py")
+CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+_addresses: dict[str, int] = {}
+_lock = threading.Lock()
+
+
+def folder() -> Path:
+    return Path(os.environ.get("CM_SIM_CACHE") or platformdirs.user_cache_dir("cm-sim")) / "kernels"
+
+
+def usable_folder() -> Path | None:
+    """The cache, unless it cannot be made or others could put code in it."""
+    try:
+        path = folder()
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = path.stat()
+    except OSError:
+        return None
+    return path if status.st_uid == os.getuid() and not status.st_mode & 0o022 else None
+
+
+@cache
+def _toolchain() -> bytes:
+    sources = [(Path(__file__).parent / name).read_bytes() for name in HELPERS]
+    return hashlib.sha256(repr((sources, version("numba"), version("llvmlite"), target())).encode()).digest()
+
+
+@cache
+def _engine() -> Any:
+    return llvm().create_mcjit_compiler(llvm().parse_assembly(""), target_machine())
+
+
+def _symbol(source: str) -> str:
+    return "kernel_" + hashlib.sha256(_toolchain() + source.encode()).hexdigest()[:40]
+
+
+def _checksum(symbol: str, code: bytes) -> bytes:
+    return hashlib.sha256(symbol.encode() + code).digest()
+
+
+def _read(place: Path | None, symbol: str) -> bytes | None:
+    try:
+        entry = (place / symbol).read_bytes() if place else b""
+    except OSError:
+        return None
+    code = entry[CHECKSUM_BYTES:]
+    return code if entry[:CHECKSUM_BYTES] == _checksum(symbol, code) else None
+
+
+def _compile(place: Path | None, symbol: str, source: str, wait: bool) -> bytes | None:
+    """Compile and keep a kernel. None if another process is already at it and `wait` is false."""
+    import filelock
+
+    from cm_sim.engine.jit import object_code
+
+    if place is None:
+        return object_code(source, symbol)
+    with contextlib.ExitStack() as held:
+        try:
+            held.enter_context(
+                filelock.FileLock(place / f"{symbol}.lock").acquire(timeout=120 if wait else 0)
+            )
+        except filelock.Timeout:
+            if not wait:
+                return None
+        except (OSError, NotImplementedError):
+            pass  # a read-only folder, or no locks: the entry appears whole or not at all in any case
+        code = _read(place, symbol)
+        if code is None:
+            code, draft = object_code(source, symbol), place / f"{symbol}.{os.urandom(6).hex()}"
+            with contextlib.suppress(OSError):
+                try:
+                    draft.write_bytes(_checksum(symbol, code) + code)
+                    draft.replace(place / symbol)
+                finally:
+                    draft.unlink(missing_ok=True)
+        return code
+
+
+def load(sources: Iterable[str], on_compile: Callable[[], object] | None) -> dict[str, int]:
+    """The address of each source's machine code."""
+    with _lock:
+        wanted = dict.fromkeys(sources)
+        symbols = {source: _symbol(source) for source in wanted if source not in _addresses}
+        place = usable_folder() if symbols else None
+        codes = {source: _read(place, symbol) for source, symbol in symbols.items()}
+        if None in codes.values() and on_compile is not None:
+            on_compile()
+        for wait in (False, True):  # ranks first take different kernels, then collect each other's
+            for source in sorted(symbols, key=len, reverse=True):
+                codes[source] = codes[source] or _compile(place, symbols[source], source, wait)
+        for source, code in codes.items():
+            _engine().add_object_file(llvm().ObjectFileRef.from_data(code))
+            _engine().finalize_object()
+            _addresses[source] = _engine().get_function_address(symbols[source])
+        return {source: _addresses[source] for source in wanted}

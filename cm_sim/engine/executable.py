@@ -1,0 +1,197 @@
+"""A plan in memory: its buffers and frame, and the Python half of its driver."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cm_sim.axes import Axes, split_axis
+from cm_sim.engine import cache, frame
+from cm_sim.engine.interpreter import interpret
+from cm_sim.engine.ir import Value, walk
+from cm_sim.engine.layouts import is_swept
+from cm_sim.engine.meanings import Share, bad_address
+from cm_sim.engine.memory import LINE, POOLED_FROM, address_of, aligned_empty
+from cm_sim.engine.plan import Call, Plan, SweepCall
+from cm_sim.engine.sweeps import BYTE, KERNEL, Sweeper
+from cm_sim.engine.trials import Trials
+from cm_sim.errors import AddressError
+
+LOOK_UP_SECONDS = 0.1  # how often a native loop returns, so that Python can take signals
+
+
+class Outcome(NamedTuple):
+    results: list[np.ndarray]
+    counters: np.ndarray
+    error: AddressError | None
+
+
+class Loaded:
+    """A plan with its machine code, which any number of threads can run at once."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.groups = {
+            value: Loaded(Plan(group.region, plan.counters, plan.world, group.axis))
+            for value in plan.grouped()
+            for group in [value.options["group"]]
+        }
+        self.addresses: dict[str, int] = {}
+        values = [*walk(plan.region), *plan.region.parameters]
+        self.is_split: bool = any(split_axis(x.axes) for x in values)
+        self.checks: bool = any(x.op in ("get", "send", "trials") for x in values)
+        self._idle: list[Instance] = []
+        self._lock = threading.Lock()
+
+    def sources(self) -> Iterator[str]:
+        yield from (call.source for call in self.plan.calls())
+        for group in self.groups.values():
+            yield from group.sources()
+
+    def load(self, on_compile: Callable[[], object] | None) -> None:
+        self.addresses = cache.load([frame.DRIVER, frame.SWEEPER, *self.sources()], on_compile)
+        for group in self.groups.values():
+            group.load(None)
+
+    def run(self, inputs: Sequence[np.ndarray], threads: int) -> Outcome:
+        """Inputs are contiguous arrays in the order of the plan's parameters."""
+        with self._lock:
+            instance = self._idle.pop() if self._idle else Instance(self)
+        outcome = instance.run(inputs, threads)  # an instance that was interrupted is not used again
+        self._idle.append(instance)
+        return outcome
+
+
+class Instance:
+    """Small buffers stay from run to run. Large ones come from the pool, so that results need no copy."""
+
+    def __init__(self, loaded: Loaded) -> None:
+        self.loaded, plan = loaded, loaded.plan
+        self.plan, self.world = plan, plan.world
+        self.frame = np.zeros(frame.HEADER + plan.counters + len(plan.slots), np.int64)
+        self.memory: dict[int, np.ndarray] = {}  # by address, since buffers trade places
+        self._large: list[tuple[int, int]] = []
+        small = []
+        for (kind, what), slot in plan.slots.items():
+            if kind != "buffer":
+                self.frame[slot] = plan.number(kind, what)
+            elif what.op != "input" and not is_swept(what):
+                (self._large if plan.size(what) >= POOLED_FROM else small).append((slot, plan.size(what)))
+        starts = np.cumsum([0] + [(size // LINE + 1) * LINE for _, size in small])
+        arena = aligned_empty((starts[-1],), BYTE)
+        arena[:] = 0  # stray bits in padding could be subnormal numbers, which are slow
+        for (slot, size), start in zip(small, starts, strict=False):
+            self.bind(slot, arena[start : start + max(1, size)])
+        self._tables: list[np.ndarray] = []
+        self._sweepers: dict[int, Sweeper] = {}
+        self._hosts: dict[int, Callable[[int], None]] = {}
+        self._code = np.zeros((len(plan.code), frame.WORDS), np.int64)
+        for at, instruction in enumerate(plan.code):
+            self._link(at, *instruction)
+        self._kept, self._start = dict(self.memory), self.frame.copy()
+        self._inputs = [plan.slot(x) for x in plan.region.parameters]
+        self._drive = KERNEL(loaded.addresses[frame.DRIVER])
+        self._pointers = ctypes.c_void_p(address_of(self.frame)), ctypes.c_void_p(address_of(self._code))
+        self._threads, self._fuel = 0, 16
+        self._counters = self.frame[frame.HEADER : frame.HEADER + plan.counters]
+        self._error: AddressError | None = None
+
+    def bind(self, slot: int, array: np.ndarray) -> None:
+        self.frame[slot] = address = address_of(array)
+        self.memory[address] = array
+
+    def entry(self, call: Call) -> tuple[int, int]:
+        """The addresses of a kernel and of its table of slots."""
+        self._tables.append(np.array([*call.slots, 0], np.int64))
+        return self.loaded.addresses[call.source], address_of(self._tables[-1])
+
+    def _link(self, at: int, code: int, *operands: Any) -> None:
+        if code == frame.HOST:
+            value = operands[0]
+            self._hosts[at] = lambda threads: self._on_host(value, threads)
+            operands = ()
+        elif code == frame.CALL and isinstance(operands[0], SweepCall):
+            sweeper = self._sweepers[at] = Sweeper(self, operands[0])
+            self._hosts[at] = sweeper.run
+            operands = self.loaded.addresses[frame.SWEEPER], address_of(sweeper.table)
+        elif code == frame.CALL:
+            operands = self.entry(operands[0])
+        self._code[at, : 1 + len(operands)] = code, *operands
+
+    def array(self, value: Value, axes: Axes) -> np.ndarray:
+        """A value's buffer as an array with one dimension for each of `axes`."""
+        order, strides, stride = self.plan.layout(value).order, {}, value.dtype.itemsize
+        for axis, length in zip(reversed(order), reversed(self.plan.shape(value)), strict=True):
+            strides[axis], stride = stride, stride * length
+        shape, memory = self.world.shape(axes), self.memory[self.frame[self.plan.slot(value)]]
+        if 0 in shape:
+            return np.empty(shape, value.dtype)
+        return np.ndarray(shape, value.dtype, memory, 0, [strides.get(axis, 0) for axis in axes])
+
+    def _on_host(self, value: Value, threads: int) -> None:
+        operands = [
+            Share(axes, self.array(x, axes)) for x, axes in zip(value.operands, value.given, strict=True)
+        ]
+        if value.op == "trials":
+            results = [Share(x.axes, self.array(x, x.axes)) for x in value.results]
+            trials = Trials(value.options["group"], self.loaded.groups[value], operands, results)
+            counters, error = trials.run(self.world, threads)
+            self._counters[1:] += counters[1:]
+            self._error = self._error or error
+        else:
+            made = interpret(self.world, value.op, value.axes, value.dtype, operands, value.options)
+            self.array(value, value.axes)[...] = made
+
+    def _prepare(self, inputs: Sequence[np.ndarray], threads: int) -> None:
+        self.frame[:] = self._start
+        for slot, array in zip(self._inputs, inputs, strict=True):
+            self.bind(slot, array)
+        for slot, size in self._large:
+            self.bind(slot, aligned_empty((size,), BYTE))
+        if threads != self._threads:
+            self._threads = threads
+            for at, sweeper in self._sweepers.items():
+                self._code[at, 0] = frame.HOST if sweeper.needs_host(threads) else frame.CALL
+
+    def _failed(self) -> bool:
+        if self.frame[frame.BAD_AXIS] and self._error is None:
+            self._error = bad_address(
+                int(self.frame[frame.BAD_ADDRESS]), self.plan.axes[self.frame[frame.BAD_AXIS] - 1]
+            )
+        return self._error is not None
+
+    def _execute(self, threads: int) -> None:
+        words, began = self.frame, time.perf_counter()
+        words[frame.FUEL] = self._fuel
+        while True:
+            self._drive(*self._pointers)
+            # Ranks must keep meeting each other's exchanges, so with several an error waits for the end.
+            if self._failed() and not (self.loaded.is_split and self.world.size > 1):
+                return
+            if words[frame.FUEL] <= 0:
+                now = time.perf_counter()
+                quick = now - began < LOOK_UP_SECONDS
+                words[frame.FUEL] = self._fuel = self._fuel * 2 if quick else max(1, self._fuel // 4)
+                began = now
+                continue
+            at = int(words[frame.PROGRAM_COUNTER]) // frame.WORDS
+            if at not in self._hosts:
+                return
+            self._hosts[at](threads)
+            words[frame.PROGRAM_COUNTER] += frame.WORDS
+
+    def run(self, inputs: Sequence[np.ndarray], threads: int) -> Outcome:
+        self._prepare(inputs, threads)
+        self._execute(threads)
+        region, results = self.plan.region, []
+        for value, promised in zip(region.results, region.promised, strict=True):
+            array = self.array(value, promised.axes)
+            results.append(array.copy() if array.nbytes < POOLED_FROM else array)
+        outcome = Outcome(results, self._counters.copy(), self._error)
+        self.memory, self._error = dict(self._kept), None
+        return outcome

@@ -1,0 +1,147 @@
+"""Kernel text for loop nests: the loops over a grid, and the stores at their centre."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+
+from cm_sim.axes import Axes, without
+from cm_sim.engine import frame
+from cm_sim.engine.expressions import Expressions, Index, Place
+from cm_sim.engine.fusion import senders
+from cm_sim.engine.ir import Value, real_axes
+from cm_sim.engine.layouts import is_swept
+from cm_sim.engine.schedule import Nest, Scheduler, Sweep, Tile
+from cm_sim.engine.simplify import known
+from cm_sim.engine.target import target
+from cm_sim.engine.writer import ARGUMENTS, Kernel, Term, Writer, call, code, plus
+from cm_sim.operations import COMBINERS, identity
+
+
+class Nests(Expressions):
+    @contextmanager
+    def over(self, order: Axes, tile: Tile) -> Iterator[Place]:
+        """Loops over a grid. With rows, those go innermost, so that what the lanes load stays in cache."""
+        tiled = [axis for axis in (tile.lanes, tile.down) if axis is not None]
+        shapes = {tile.lanes: (tile.columns, tile.width), tile.down: (tile.rows,)}
+        with ExitStack() as loops:
+            axes = (*without(order, *tiled), *tiled)
+            yield Place({axis: loops.enter_context(self.along(axis, *shapes.get(axis, ()))) for axis in axes})
+
+    def store(self, tile: Term, value: Value, place: Place, *flags: Term) -> None:
+        self.writer.line(call("store_if" if flags else "store", *flags, tile, *self.address(value, place)))
+
+    def nest(self, nest: Nest) -> None:
+        with self.writer.block():
+            root = nest.roots[0]
+            self.writer.line(
+                f"# {' and '.join(dict.fromkeys(x.options.get('operation', x.op) for x in nest.roots))}"
+            )
+            if hasattr(self, f"_{root.op}_nest"):
+                getattr(self, f"_{root.op}_nest")(root, nest.tile)
+            else:
+                self._plain(nest)
+
+    def _plain(self, nest: Nest) -> None:
+        with self.over(self.scheduler.layout(nest.roots[0]).order, nest.tile) as place:
+            for root in nest.roots:
+                place.values[root] = self.work_out(root, place)
+            for root in nest.roots:
+                tile = place.values[root]
+                if is_swept(root):  # a block's sum joins that of the blocks before it in the leaf
+                    first = self.writer.let(call("fill", self.header(frame.FIRST, "first"), "bool"), "first")
+                    joined = call(COMBINERS[root.options["combiner"]], self.load(root, place), tile)
+                    tile = call("select", first, tile, joined)
+                if self.scheduler.is_needed(root, nest):
+                    self.store(tile, root, place)
+
+    def _place_nest(self, root: Value, tile: Tile) -> None:
+        x = root.operands[1]
+        with self.over(self.scheduler.layouts.order(x.grid), tile) as place:
+            self.store(self.value(x, place), root, place.at(root.axis, self.window(root, place)))
+
+    def _send_nest(self, root: Value, tile: Tile) -> None:
+        (into, x, index, *active), combiner = root.operands, root.options["combiner"]
+        start = identity(combiner, root.dtype)
+
+        @contextmanager
+        def messages() -> Iterator[tuple[Place, Place, list[Term]]]:
+            with self.over(real_axes(senders(root)), tile) as place:
+                addressed = place.at(root.axis, self.routed(root.axis, index, tuple(active), place))
+                yield place, addressed, self.activity(tuple(active), place)
+
+        if combiner != "copy" and known(into) != start:  # messages do not combine with what was there
+            with messages() as (_, addressed, flags):
+                self.store(self.literal(start, root.dtype), root, addressed, *flags)
+        with messages() as (place, addressed, flags):
+            message = self.value(x, place)
+            if combiner != "copy":
+                message = call(COMBINERS[combiner], call("load", *self.address(root, addressed)), message)
+            self.store(message, root, addressed, *flags)
+
+    def _scan_nest(self, root: Value, tile: Tile) -> None:
+        (x, *restart), axis, combiner = root.operands, root.axis, root.options["combiner"]
+        with self.over(without(self.scheduler.layout(root).order, axis), tile) as outer:
+            start = self.literal(identity(combiner, root.dtype), root.dtype, *outer.spans(root.grid))
+            running, size = self.writer.variable(start, "running"), self.extent(axis)
+            bounds = (plus(size, -1), -1, -1) if root.options["reverse"] else (0, size)
+            with self.writer.loop(axis.name, *bounds) as at:
+                place = outer.at(axis, Index(at))
+                value, flags = self.value(x, place), [self.value(flag, place) for flag in restart]
+                if combiner == "copy":
+                    flags.append(call("fill", code("int64({} == {})", at, bounds[0]), "bool"))
+                step = running if combiner == "copy" else call(COMBINERS[combiner], running, value)
+                for flag in flags:
+                    step = call("select", flag, value, step)
+                if root.options["exclusive"]:
+                    self.store(running, root, place)
+                self.writer.line(f"{running} = {step}")
+                if not root.options["exclusive"]:
+                    self.store(running, root, place)
+
+    def _picks_nest(self, root: Value, tile: Tile) -> None:
+        buffer, _ = self.address(root, Place({}))
+        end = self.writer.variable(1, "end")
+        with self.over((root.axis,), tile) as place:
+            index, flags = place[root.axis], self.value(root.operands[0], place)
+            if index.span is not None and index.span.left is not None:
+                flags = call("bit_and", flags, call("within", index.span.name))
+            self.writer.line(f"{end} = {call('store_packed', flags, self.positions(index), buffer, end)}")
+        self.store(call("fill", end, root.dtype.name), root, Place({}))
+
+    def _update_picked_nest(self, root: Value, tile: Tile) -> None:
+        _, change, picks = root.operands
+        with self.over(without(self.scheduler.layout(root).order, root.axis), tile) as outer:
+            amount = self.value(change, outer)
+            with self.along(root.axis, bounds=self.picked_range(picks)) as index:
+                place = outer.at(root.axis, self.picked(picks, index))
+                self.store(call(root.options["operation"], self.load(root, place), amount), root, place)
+
+
+def nest_kernel(scheduler: Scheduler, nests: Sequence[Nest], sweep: Sweep | None = None) -> Kernel:
+    text = Nests(scheduler, sweep)
+    for nest in nests:
+        text.nest(nest)
+    return text.writer.kernel()
+
+
+def merge_kernel(sweep: Sweep) -> Kernel:
+    """Combine one record of a sweep's sums into another."""
+    writer = Writer()
+    for root in sweep.sums:
+        name, width = root.dtype.name, target().register_bytes // np.dtype(root.dtype).itemsize
+        base = writer.argument(("buffer", root))
+        left, right = (
+            writer.let(call("buffer", code("{} + frame[{}]", base, side), name), "record", ARGUMENTS)
+            for side in (frame.LEFT, frame.RIGHT)
+        )
+        size = writer.let(writer.argument(("volume", root)), "size", ARGUMENTS)
+        with writer.loop("at", 0, size, width) as at:
+            span = writer.let(call("lanes", 1, width, code("{} - {}", size, at)), "lanes")
+            ours, theirs = (call("load", side, at, span, 1) for side in (left, right))
+            writer.line(
+                call("store", call(COMBINERS[root.options["combiner"]], ours, theirs), left, at, span, 1)
+            )
+    return writer.kernel()

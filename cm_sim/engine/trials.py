@@ -1,0 +1,83 @@
+"""Running a loop over trials, one group after another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cm_sim.engine.groups import Group
+from cm_sim.engine.meanings import Share, aligned
+from cm_sim.engine.threads import in_parallel
+from cm_sim.errors import AddressError
+from cm_sim.ranks.world import World
+
+if TYPE_CHECKING:
+    from cm_sim.engine.executable import Loaded
+
+
+class Trials:
+    """The operands are the loop's first state, whose first part says who is running, then the group's inputs,
+    of which that flag is the first again."""
+
+    def __init__(
+        self, group: Group, loaded: Loaded, operands: Sequence[Share], results: Sequence[Share]
+    ) -> None:
+        self.group, self.loaded = group, loaded
+
+        def arranged(x: Share, inner: Sequence) -> np.ndarray:
+            return aligned(x, tuple(group.over if axis == group.axis else axis for axis in inner))
+
+        state, outside = operands[: len(results)], operands[len(results) :]
+        for result, x in zip(results, state, strict=True):
+            result.data[...] = aligned(x, result.axes)
+        self.running = np.flatnonzero(state[0].data)
+        self.sliced = [group.over in x.axes for x in outside]
+        inputs = (arranged(x, inner.axes) for x, inner in zip(outside, group.region.parameters, strict=True))
+        self.inputs = [
+            x if sliced else np.asarray(x, order="C") for x, sliced in zip(inputs, self.sliced, strict=True)
+        ]
+        self.outputs = [
+            arranged(x, inner.axes) for x, inner in zip(results, group.region.promised, strict=True)
+        ]
+        self.errors: list[AddressError] = []
+
+    def _run_group(self, members: np.ndarray, threads: int) -> np.ndarray:
+        size = self.group.axis.size
+        filled = np.resize(members, size)
+        inputs = [
+            np.ascontiguousarray(x[..., filled]) if sliced else x
+            for x, sliced in zip(self.inputs, self.sliced, strict=True)
+        ]
+        inputs[0][len(members) :] = False  # spare lanes are switched off
+        results, counters, error = self.loaded.run(inputs, threads)
+        for output, result in zip(self.outputs, results, strict=True):
+            output[..., members] = result[..., : len(members)]
+        self.errors += [error] if error else []
+        return counters
+
+    def run(self, world: World, threads: int) -> tuple[np.ndarray, AddressError | None]:
+        """The counters of the machine, which runs all trials in step, and any bad address."""
+        size = self.group.axis.size
+        groups = [self.running[at : at + size] for at in range(0, len(self.running), size)]
+        workers, waiting = 1 if self.loaded.is_split else max(1, min(threads, len(groups))), iter(groups)
+        counted = [np.zeros(self.loaded.plan.counters, np.int64)]
+
+        def work(_: int) -> None:
+            try:
+                for members in waiting:
+                    counted.append(self._run_group(members, threads if workers == 1 else 1))
+            finally:
+                groups.clear()  # after Ctrl-C the other threads start nothing new
+
+        in_parallel(work, workers)
+        counters = self._combined(counted)
+        if self.group.over.split:
+            counters = self._combined(world.gather(counters))
+        return counters, next(iter(self.errors), None)
+
+    def _combined(self, counted: Sequence[np.ndarray]) -> np.ndarray:
+        counters = np.max(counted, axis=0)
+        counters[self.group.summed] = np.sum(counted, axis=0)[self.group.summed]
+        return counters
