@@ -1,0 +1,160 @@
+"""`cmsim run`: gallery programs, checked and priced."""
+
+from __future__ import annotations
+
+import inspect
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+import cm_sim as cm
+from cm_sim.costs import format_bytes, format_seconds
+from cm_sim.costs.text import columns, printable
+from programs import gallery
+from programs.cli.train_options import machine_options
+from programs.costs.options import processor_counts
+from programs.gallery.runs import Run, posed, run
+from programs.progress import Status
+from trainer.capacity import available_bytes
+from trainer.checkpoints import on_rank_zero
+from trainer.files import replacing
+
+BYTES_FOR_EACH_VALUE = 200  # of the hungriest program, with its problem and its check
+
+
+@click.command()
+@click.argument("programs", nargs=-1, metavar="[PROGRAM]...")
+@click.option(
+    "--size",
+    "sizes",
+    metavar="N",
+    default="64K",
+    show_default=True,
+    callback=processor_counts,
+    help="Values in the problem, as in 1000 or 1M. Several: 1K,1M, or 1K..1M for every doubling.",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Chooses the problem.")
+@machine_options()
+@click.option("--interpret", is_flag=True, help="Run in the interpreter, and compile nothing.")
+@click.option(
+    "--show",
+    type=click.Choice(["source", "instructions", "kernels"]),
+    help="Print the program, its traced instructions or its generated kernels, and run nothing.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the saved run; for several, a list of them.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder for run.json, which `cmsim cost` prices again; for several, PROGRAM-SIZE.json.",
+)
+def command(
+    programs: tuple[str, ...],
+    sizes: list[int],
+    seed: int,
+    machine: str,
+    processors: int | None,
+    threads: int | None,
+    interpret: bool,
+    show: str | None,
+    as_json: bool,
+    out: Path | None,
+) -> None:
+    """Run gallery programs on random problems, check them against NumPy or SciPy, and report their costs.
+
+    Several programs, or `all`, are compared in one table. With no PROGRAM, list the gallery.
+    """
+    names = [name for text in programs for name in (gallery.NAMES if text == "all" else text.split(","))]
+    modules = {name: gallery.module_of(name) for name in names or gallery.NAMES}
+    if (as_json or out) and (show or not names):
+        raise click.UsageError("--json and --out hold the results of runs; name a program, without --show")
+    if not names:
+        return _say(columns([[name, module.__doc__ or ""] for name, module in modules.items()], left=2))
+    if show == "source":
+        return _say("\n".join(map(inspect.getsource, modules.values())))
+    on_rank_zero(lambda: _check_memory(max(sizes)))
+    cases = [(name, size) for name in modules for size in sizes]
+    if show:
+        examples = (posed(name, size, seed) for name, size in cases)
+        return _say("\n\n".join(getattr(each.program, show)(*each.arguments) for each in examples))
+    files = [f"{name}-{size}.json" for name, size in cases] if len(cases) > 1 else ["run.json"]
+    cm.Machine(machine, processors, threads=threads)  # refuses a bad description before a folder is made
+    if out:
+        on_rank_zero(lambda: _claim(out, files))
+    runs = []
+    with Status() as status:
+        for (name, size), file in zip(cases, files, strict=True):
+            status.show(f"{name}, size {size:,}")
+            fresh = cm.Machine(machine, processors, threads=threads, compiled=not interpret)
+            runs.append(run(name, size, seed, fresh))
+            if out and cm.world().rank == 0:
+                with replacing(out / file) as saved:
+                    saved.write(json.dumps(runs[-1].document).encode())
+    documents = [each.document for each in runs]
+    if as_json:
+        _say(json.dumps(documents if len(runs) > 1 else documents[0], indent=2))
+    else:
+        _say(_comparison(runs) if len(runs) > 1 else _account(runs[0]))
+    if wrong := [f"{each['program']} at size {each['size']}" for each in documents if not each["correct"]]:
+        raise click.ClickException(f"{', '.join(wrong)} disagreed with NumPy or SciPy; please report this")
+
+
+def _say(text: str) -> None:
+    if cm.world().rank == 0:
+        click.echo(text)
+
+
+def _check_memory(size: int) -> None:
+    need, free = size * BYTES_FOR_EACH_VALUE, available_bytes()
+    if need > free:
+        raise cm.MachineError(
+            f"size {size:,} may need {format_bytes(need)} of memory, and {format_bytes(free)} is free; "
+            f"use a --size up to {free // BYTES_FOR_EACH_VALUE:,}"
+        )
+
+
+def _claim(folder: Path, files: Sequence[str]) -> None:
+    for file in files:
+        if (folder / file).exists():
+            raise cm.MachineError(f"{folder / file} exists; remove it or choose another --out")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+def _host(run: Run) -> str:
+    ranks, threads = (run.document["measured"][key] for key in ("ranks", "threads"))
+    return f"Measured on this host, {ranks} rank{'s' * (ranks > 1)} of {threads} thread{'s' * (threads > 1)}"
+
+
+def _account(run: Run) -> str:
+    facts, measured = run.document, run.document["measured"]
+    times = f"{format_seconds(measured['run_seconds'])} running"
+    if measured["compile_seconds"]:
+        times += f", {format_seconds(measured['compile_seconds'])} compiling or loading kernels"
+    if measured["ranks"] > 1:
+        times += f"; {measured['mpi_messages']:,} MPI messages, {format_bytes(measured['mpi_bytes'])}"
+    verdict = "agrees with" if facts["correct"] else "DIFFERS from"
+    heading = f"{facts['program']} on {facts['problem']}: the answer {verdict} NumPy's or SciPy's."
+    return f"{heading}\n\n{run.report}\n\n{_host(run)}: {times}."
+
+
+def _comparison(runs: Sequence[Run]) -> str:
+    modelled = [["program", "problem", "steps", "work", "compute", "communication", "time"]]
+    measured = [["program", "size", "answer", "running", "compiling", "MPI traffic"]]
+    for report, facts in runs:
+        total, host = report.total, facts["measured"]
+        times = map(format_seconds, (total.compute_seconds, total.communication_seconds, total.seconds))
+        modelled.append([facts["program"], facts["problem"], f"{total.steps:,}", f"{total.work:,}", *times])
+        times = map(format_seconds, (host["run_seconds"], host["compile_seconds"]))
+        verdict = "correct" if facts["correct"] else "WRONG"
+        measured.append(
+            [facts["program"], f"{facts['size']:,}", verdict, *times, format_bytes(host["mpi_bytes"])]
+        )
+    title = str(runs[0].report).partition("\n")[0]
+    estimates = ", ".join(sorted({name for each in runs for name in each.report.estimates}))
+    notes = [f"The times rest on estimated constants: {estimates}."] if estimates else []
+    if large := dict.fromkeys(facts["program"] for report, facts in runs if not report.fits):
+        notes.append(f"These would not have fitted the machine's memory: {', '.join(large)}.")
+    return "\n".join(
+        [title, columns(modelled, 2), *map(printable, notes), "", _host(runs[0]), columns(measured)]
+    )
