@@ -123,11 +123,6 @@ class Targets:
         if len(columns) == 1:
             labels, codes = table.labels(columns[0])
             classes = [labels[k] for k in np.unique(codes[rows])]
-        if len(classes) < 2:
-            raise DataError(
-                f"{table.source}: the target, {table.title(columns[0])}, has one class, {classes[0]!r}; "
-                "choose another with --target"
-            )
         return cls(names, classes, [0.0] * len(classes), [1.0] * len(classes))
 
     def encode(
@@ -149,7 +144,7 @@ class Targets:
                 f"{table.place(unknown[0], columns[0])}: the class {found[codes[unknown[0]]]!r} is not among "
                 f"the training classes ({listing(self.classes)}); correct it, or remove such rows"
             )
-        outputs = np.arange(self.width) + (self.width == 1)
+        outputs = np.arange(len(self.classes))[-self.width :]
         return LazyRows(shape, lambda part: labels[part, None] == outputs), labels
 
 
@@ -196,6 +191,11 @@ class Encoding:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Encoding:
         inputs, targets = Inputs(**stored["inputs"]), Targets(**stored["targets"])
+        if (
+            not len(inputs.offset) == len(inputs.factor) == inputs.width
+            or len(targets.spread) != targets.width
+        ):
+            raise DataError("the stored encoding's parts do not fit together")
         return cls(stored["columns"], stored["named"], inputs, targets)
 
     def with_single_output(self) -> Encoding:
@@ -243,9 +243,14 @@ class Encoding:
 
     def classify(self, outputs: np.ndarray) -> np.ndarray:
         """The class number that each row of outputs stands for."""
-        return (
-            (outputs[..., 0] > 0.5).astype(np.int64) if self.targets.width == 1 else outputs.argmax(axis=-1)
-        )
+        return self.probabilities(outputs).argmax(axis=-1)
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        """A share for each class. Logistic outputs need not sum to one, so they are divided by their sum."""
+        if self.classes is not None and len(self.classes) > self.targets.width:
+            return np.concatenate([1 - outputs, outputs], axis=-1)
+        positive = np.maximum(outputs, np.finfo(float).tiny)
+        return positive / positive.sum(axis=-1, keepdims=True)
 
     def decode(self, outputs: np.ndarray) -> np.ndarray:
         """A label for each row of outputs, or its values in the targets' own units."""

@@ -58,10 +58,12 @@ def load(
     test_labels: str | Path | None = None,
     dialect: Dialect | None = None,
     encoding: Encoding | None = None,
+    one_class: bool = False,
 ) -> Dataset:
     """Read, split and encode data. The arguments are the options of `cmsim train`; see docs/data.md.
 
-    `encoding` is a saved model's, to be used instead of fitting one.
+    `encoding` is a saved model's, to be used instead of fitting one. `one_class` allows a target that
+    never varies, which is a mistake if the aim is to train.
     """
     _check(scale, task, holdout, test, test_labels)
     if not isinstance(source, Source):
@@ -105,6 +107,11 @@ def load(
         encoding = Encoding(
             table.names, table.named, inputs, Targets.fit(answers, rows, targets, task, scaled)
         )
+        if encoding.classes and len(encoding.classes) < 2 and not one_class:
+            raise DataError(
+                f"{answers.source}: the target, {answers.title(targets[0])}, has one class, "
+                f"{encoding.classes[0]!r}; choose another with --target"
+            )
         if source.single_output and task == "classification":
             encoding = encoding.with_single_output()
 

@@ -1,0 +1,119 @@
+"""`cmsim predict`."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import cm_sim as cm
+from cm_sim.costs.text import printable
+from programs.cli.data_options import dialect_options
+from programs.spreadsheet import inert
+from trainer.checkpoints import on_rank_zero
+from trainer.data import Dialect, Encoding, read
+from trainer.data.rows import chunks
+from trainer.files import replacing
+from trainer.model_file import Model
+
+FORMAT = 1
+
+
+@click.command()
+@click.argument("model_file", metavar="MODEL", type=Path)
+@click.argument("data")
+@click.option("--probabilities", is_flag=True, help="Add a column for each class.")
+@click.option("--trial", type=int, help="Which of the model's networks to use.  [default: the best]")
+@dialect_options
+@click.option("--out", type=Path, metavar="FILE", help="Write here instead of to standard output.")
+@click.option("--overwrite", is_flag=True, help="Replace that file.")
+@click.option("--json", "as_json", is_flag=True, help="Write JSON instead of CSV.")
+def command(
+    model_file: Path,
+    data: str,
+    probabilities: bool,
+    trial: int | None,
+    dialect: Dialect,
+    out: Path | None,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
+    """Predict each row of DATA, in the target's own labels or units.
+
+    MODEL is a model.npz from `cmsim train --out`, or its folder. DATA need not hold the target.
+    """
+    if out is not None:
+        on_rank_zero(lambda: _check_destination(out, overwrite))
+    model = Model.load(model_file)
+    encoding = model.encoding
+    if probabilities and encoding.classes is None:
+        raise cm.MachineError(f"--probabilities needs classes, but {model_file} is a regression model")
+    table = read(data, dialect, expected=encoding.columns).table
+    outputs = model.outputs(encoding.encode(table, notes=table.notes), trial)
+    if not (finite := np.isfinite(outputs).all(axis=1)).all():
+        raise cm.MachineError(
+            f"{table.place(int(finite.argmin()))} overflows the network; check that row's units"
+        )
+
+    def write() -> None:
+        for note in table.notes:
+            print(printable(note), file=sys.stderr)
+        with replacing(out) if out else nullcontext(sys.stdout.buffer) as file:
+            for text in (_json if as_json else _csv)(encoding, outputs, probabilities):
+                shown = "\n".join(map(printable, text.split("\n"))) if file.isatty() else text
+                file.write(shown.encode())
+            file.flush()
+
+    on_rank_zero(write)
+
+
+def _check_destination(out: Path, overwrite: bool) -> None:
+    if not out.parent.is_dir() or (out.exists() and not out.is_file()):
+        raise cm.MachineError(f"--out {out}: give a file in a folder that exists")
+    if out.exists() and not overwrite:
+        raise cm.MachineError(f"{out} exists; give --overwrite, or another file")
+
+
+def _names(encoding: Encoding) -> list[str]:
+    """The headings of the predictions."""
+    names = encoding.targets.names
+    if encoding.classes is not None and len(names) > 1:
+        return ["class"]
+    return names if encoding.named else [f"column {name}" if name.isdecimal() else name for name in names]
+
+
+def _csv(encoding: Encoding, outputs: np.ndarray, probabilities: bool) -> Iterator[str]:
+    def lines(rows: list[list[Any]]) -> str:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(rows)
+        return text.getvalue()
+
+    classes = encoding.classes or []
+    yield lines([[*map(inert, _names(encoding)), *(f"p({label})" for label in classes if probabilities)]])
+    labels = [inert(label) for label in classes]
+    for chunk in chunks(*outputs.shape):
+        part = outputs[chunk]
+        if not classes:
+            yield lines(encoding.decode(part).tolist())
+            continue
+        shares = encoding.probabilities(part).tolist() if probabilities else [[]] * len(part)
+        yield lines([[labels[k], *row] for k, row in zip(encoding.classify(part), shares, strict=True)])
+
+
+def _json(encoding: Encoding, outputs: np.ndarray, probabilities: bool) -> Iterator[str]:
+    document = {
+        "format": FORMAT,
+        "targets": _names(encoding),
+        "classes": encoding.classes,
+        "predictions": encoding.decode(outputs).tolist(),
+        "probabilities": encoding.probabilities(outputs).tolist() if probabilities else None,
+    }
+    yield json.dumps(document) + "\n"
