@@ -4,6 +4,7 @@ from typing import Any
 
 from trainer.checkpoints import Checkpoints
 from trainer.incremental import nested_sets
+from trainer.links import Linked, linked
 from trainer.losses import Loss
 from trainer.minimization import Problem, State, Stop, minimize
 from trainer.network import Layered, Network

@@ -13,10 +13,12 @@ import cm_sim as cm
 from cm_sim.costs import format_bytes
 from trainer.data import Dataset
 from trainer.layout import Layout
+from trainer.links import Linked
 
 WORKING_VECTORS = (
     7  # beside the optimiser's own: the answer, the proposal and the gradient, with their copies
 )
+LINE_FIELDS = 8  # that the links mapping holds at once for each pattern
 TRIAL_BYTES = 100_000  # for each trial's figures, and the buffers in which its history is gathered
 
 
@@ -31,13 +33,17 @@ def needed_bytes(layout: Layout, dataset: Dataset) -> int:
             layout.optimizer(layout.rows).start(cm.broadcast(0.0, probe), probe)
         ).values()
     own = sum(int(np.prod(x.shape)) for x in memory if isinstance(x, cm.Field) and probe in x.axes)
-    vector = layout.network.weight.size * np.dtype(settings.dtype).itemsize
+    word = np.dtype(settings.dtype).itemsize
+    vector = layout.network.weight.size * word
     held = len(world.positions(layout.trials[0])) if layout.trials else 1
-    orders = 16 * layout.rows * settings.sweeps
+    passing = 16 * layout.rows * settings.sweeps  # the order of the patterns
+    if isinstance(layout.network, Linked) and settings.optimizer != "online":
+        rows = min(settings.batch or layout.rows, len(world.positions(layout.axis("pattern", layout.rows))))
+        passing += LINE_FIELDS * rows * layout.network.axis.size * word
     # Every rank ends with the weights of all trials.
     return (
         data
-        + held * ((2 * own + WORKING_VECTORS) * vector + orders)
+        + held * ((2 * own + WORKING_VECTORS) * vector + passing)
         + settings.trials * (vector + TRIAL_BYTES)
     )
 

@@ -19,7 +19,7 @@ from cm_sim.trees import Tree
 from trainer.files import replacing
 
 FORMAT = 1
-DIGESTS = ("data", "starting weights", "ordered rows")  # parts of an identity that are not worth printing
+DIGESTS = ("data", "starting weights", "ordered rows", "links")  # in an identity, and not worth printing
 T = TypeVar("T")
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import cm_sim as cm
 from cm_sim import Axis, Field
 from trainer.data import Dataset, Split
+from trainer.links import linked
 from trainer.losses import Loss
 from trainer.network import Layered, Network
 from trainer.objective import Patterns
@@ -25,9 +26,7 @@ def network_for(dataset: Dataset, settings: Settings) -> Network:
     widths = (dataset.train.inputs.shape[1], *settings.hidden, dataset.train.targets.shape[1])
     loss = Loss.of(settings.loss, dataset.task, widths[-1])
     if settings.mapping == "links":
-        from trainer.links import linked
-
-        return linked(widths, settings.activation, loss, settings.wiring)
+        return linked(widths, settings.activation, loss, settings.wiring, settings.seed)
     return Layered(widths, settings.activation, loss, serial=settings.mapping == "per-pattern")
 
 

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import chain
 from typing import Any, NamedTuple
 
 import cm_sim as cm
@@ -62,7 +63,7 @@ class State(NamedTuple):
 
     weights: Field  # the answer so far
     figures: Figures  # of the answer
-    latest: Figures  # of the last iteration, which may be worse
+    latest: Figures  # for the history: of the last iteration, which may be worse, or of a later answer
     proposal: Field  # to be evaluated next
     memory: Any
     lull: Lull | None
@@ -107,7 +108,10 @@ class Problem:
     def stages(self, state: State, resumed: bool = False) -> Iterator[cm.Stage[State]]:
         """Run from a state, coming back a few times a second."""
         over = next(iter(trials_of(state.weights, self.objective.axis)), None)
-        return cm.iterate(_going, _step, state, self, over=over, record=_record, resumed=resumed)
+        stages = cm.iterate(_going, _step, state, self, over=over, record=_record, resumed=resumed)
+        with cm.phase("stopping"):  # the loop's own test is filed under the phase in which it begins
+            first = next(stages)
+        return chain([first], stages)
 
 
 def minimize(
@@ -171,16 +175,21 @@ def _step(state: State, problem: Problem) -> State:
         code = state.code
         for stop, holds in reversed(reasons.items()):
             code = cm.select(holds, stop.code, code)
+        with cm.observe():
+            latest = chosen(move.accepted | kept, figures, state.latest)
+            # The first epoch of a descent only looks at the starting point.
+            iterations = state.iterations + (
+                accepted & (state.epochs > 0) if optimizer.descends else accepted
+            )
         state = state._replace(
             weights=chosen(kept, point.weights, state.weights),
             figures=chosen(kept, figures, state.figures),
-            latest=chosen(move.accepted | solved, figures, state.latest),
+            latest=latest,
             proposal=move.weights,
             memory=move.memory,
             lull=lull,
             epochs=epochs,
-            # The first epoch of a descent only looks at the starting point.
-            iterations=state.iterations + (accepted & (state.epochs > 0) if optimizer.descends else accepted),
+            iterations=iterations,
             code=code,
         )
     return _restarted(state, problem, problem.restarts) if problem.restarts else state

@@ -18,6 +18,7 @@ from trainer.checkpoints import Checkpoints, Snapshot
 from trainer.data import Dataset
 from trainer.incremental import nested_sets
 from trainer.layout import ORDER, WEIGHTS, Draw, Layout, network_for
+from trainer.links import Linked
 from trainer.minimization import Problem, Restarts, State, Stop
 from trainer.network import Network
 from trainer.objective import NetworkCost
@@ -148,12 +149,14 @@ class _Run:
         return cm.field(start if layout.trials else start[0], *layout.trials, layout.network.weight)
 
     def _identity(self, start: np.ndarray | None) -> dict[str, Any]:
-        positions = self.presentation.positions
+        positions, network = self.presentation.positions, self.layout.network
         with cm.observe():
             return self.settings.to_dict() | {
                 "data": self.dataset.fingerprint,
                 "starting weights": None if start is None else digest(start),
                 "ordered rows": None if positions is None else digest(positions.to_numpy()),
+                "links": digest(network.links()) if isinstance(network, Linked) else None,
+                "weights": network.weight.size,
                 "track": self.track,
             }
 

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from programs.cli.data_options import Command
-from programs.cli.order import order_options
+from programs.cli.order_options import order_options
 from trainer import OPTIMIZERS, Settings
 from trainer.losses import ACTIVATIONS, LOSSES
 from trainer.settings import DTYPES, MAPPINGS
@@ -63,7 +63,11 @@ _TRAINING = {
     "mapping": _option(
         click.Choice(MAPPINGS), "What each processor holds.", "per-pattern; online: per-weight"
     ),
-    "wiring": _option(str, "The links of a network that is not in full layers.", metavar="WIRING"),
+    "wiring": _option(
+        str,
+        "For links: full, shortcut, sparse:SHARE, shortcut:SHARE, or a file with one link a line, as in `i0 h1`.",
+        metavar="WIRING",
+    ),
 }
 _MACHINE = {
     "machine": _option(str, "The modelled machine, or a TOML file.", "cm2", metavar="NAME")

@@ -13,8 +13,8 @@ from trainer.optimizers.base import chosen, filled, rounding, trials_of
 
 REACH = 10.0  # the most that a step grows at once
 MARGIN = 0.05  # the share of a bracket, at each end, that the next step stays out of
-LENIENT_AFTER = 6  # evaluations; at a kink no step may have a small slope, so any decrease will then do
-GIVE_UP_AFTER = 25
+NARROW = 0.9  # a bracket's low end over its high end, past which the minimum is taken to be a kink
+GIVE_UP_AFTER = 25  # evaluations
 
 
 class Probe(NamedTuple):
@@ -52,7 +52,8 @@ class Wolfe:
         promised = bracket.cost + self.decrease * bracket.step * bracket.slope
         lower = (cost <= promised + rounding(bracket.cost)) & cm.isfinite(cost + slope)
         level = (abs(slope) if self.strong else -slope) <= -self.curvature * bracket.slope
-        return lower, lower & (level | ((bracket.tries >= LENIENT_AFTER) & cm.isfinite(bracket.high.step)))
+        # At a kink, such as relu makes, no step has a small slope.
+        return lower, lower & (level | (bracket.low.step >= NARROW * bracket.high.step))
 
 
 def narrowed(bracket: Bracket, slope: Field, lower: Field) -> Bracket:

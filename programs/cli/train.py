@@ -1,0 +1,171 @@
+"""`cmsim train`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import cm_sim as cm
+import trainer
+from programs.cli.data_options import DataRequest, data_options
+from programs.cli.train_options import machine_options, train_options
+from programs.progress import Interruption, Status
+from programs.training import folder, report
+from trainer.checkpoints import on_rank_zero
+from trainer.layout import network_for
+from trainer.model_file import Model
+
+
+@click.command()
+@data_options
+@train_options()
+@click.option("--start-from", type=Path, metavar="MODEL", help="Take the network and weights of a model.npz.")
+@machine_options()
+@click.option("--track", is_flag=True, help="Add training and test error after every epoch to the history.")
+@click.option("--out", type=Path, metavar="FOLDER", help="For run.json, history.csv, model.npz and plots.")
+@click.option("--resume", is_flag=True, help="Continue the run in --out, on any number of ranks.")
+@click.option("--overwrite", is_flag=True, help="Replace the run in --out.")
+@click.option(
+    "--checkpoint-every",
+    type=click.FloatRange(0),
+    metavar="SECONDS",
+    help="Between checkpoints in --out.  [default: 30]",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print run.json and nothing else.")
+def command(
+    data: DataRequest,
+    options: dict[str, Any],
+    start_from: Path | None,
+    machine: str,
+    processors: int | None,
+    threads: int | None,
+    track: bool,
+    out: Path | None,
+    resume: bool,
+    overwrite: bool,
+    checkpoint_every: float | None,
+    as_json: bool,
+) -> None:
+    """Train a network on DATA: a file, or digits, letters, encoder:N or parity:N.
+
+    Options with no stated default are chosen to suit the data, and the report says what they came to.
+    """
+    needs_out = {"resume": resume, "overwrite": overwrite, "track": track}
+    for name, given in (needs_out | {"checkpoint-every": checkpoint_every is not None}).items():
+        if given and out is None:
+            raise click.UsageError(f"--{name} concerns the run's folder; give --out FOLDER")
+    if resume and overwrite:
+        raise click.UsageError("--resume continues a run and --overwrite replaces it; give one of them")
+    saved = None if start_from is None else Model.load(start_from)
+    settings = trainer.Settings(**(options if saved is None else _continuing(saved, options)))
+    status = Status()
+    host = cm.Machine(machine, processors, threads=threads, on_compile=_announcer(status))
+    speaks = host.world.rank == 0
+
+    with host, status:
+        checkpoints = None
+        if out is not None:
+            found = on_rank_zero(lambda: folder.claim(out, resume, overwrite))
+            if resume and not found:
+                status.say(f"{out} has no checkpoint yet, so the run starts from the beginning.")
+            every = {} if checkpoint_every is None else {"seconds": checkpoint_every}
+            checkpoints = trainer.Checkpoints(
+                out / folder.CHECKPOINT, resume=resume, overwrite=overwrite, warn=status.say, **every
+            )
+        dataset = data.load(seed=settings.seed, encoding=saved and saved.encoding)
+        settings = settings.resolved(dataset)
+        network = saved.network() if saved and saved.links is not None else network_for(dataset, settings)
+        if speaks and not as_json:
+            print(
+                report.paragraph(dataset.description),
+                report.plan(settings, network),
+                "",
+                sep="\n",
+                flush=True,
+            )
+        with Interruption() as interruption:
+            result = trainer.train(
+                dataset,
+                settings,
+                network=network,
+                initial=saved and _saved_weights(saved, settings.trials),
+                track=(["train", "test"] if dataset.test else ["train"]) * track,
+                history=out is not None,
+                progress=lambda progress: status.show(_progress_text(progress, settings)),
+                interrupt=lambda: bool(interruption.signal),
+                checkpoints=checkpoints,
+            )
+            signal = max(host.world.gather(interruption.signal))
+        status.hide()
+        document = host.to_dict() | result.to_dict()
+        document["measured"] = host.measured() | {"train_seconds": result.train_seconds}
+        document["settings"] |= {
+            "data": data.source,
+            **data.options,
+            "start_from": start_from and str(start_from),
+        }
+        document["data"] = {
+            "description": dataset.description,
+            "synthetic": dataset.synthetic,
+            "train_rows": len(dataset.train),
+            "test_rows": len(dataset.test) if dataset.test else 0,
+        }
+        if speaks:
+            text = (
+                json.dumps(document)
+                if as_json
+                else report.report(result, host.report(), document["measured"])
+            )
+            print(text, flush=True)
+        if out is not None:
+            model = Model.of(result, dataset.encoding)
+            on_rank_zero(lambda: folder.write(out, document, model, result, host.report()))
+            status.say(f"The model, history and plots are in {out}.")
+    if result.interrupted:
+        resumable = checkpoints is not None and checkpoints.current
+        status.say(
+            "To go on, repeat the command with --resume." if resumable else "No checkpoint was written."
+        )
+        sys.exit(128 + signal)
+
+
+def _announcer(status: Status) -> Any:
+    lines = iter(["Compiling kernels for this kind of network; later runs reuse them."])
+    return lambda: [status.say(line) for line in lines]
+
+
+def _progress_text(progress: trainer.Progress, settings: trainer.Settings) -> str:
+    rows = f"{progress.rows:,} rows, " * settings.incremental
+    trials = f", {progress.running:,} of {settings.trials:,} trials running" * (settings.trials > 1)
+    return f"{rows}epoch {progress.epoch:,} of at most {progress.limit:,}, cost {progress.cost:.5g}{trials}"
+
+
+def _continuing(saved: Model, options: dict[str, Any]) -> dict[str, Any]:
+    """The options, with the saved model's network."""
+    fixed = {"hidden": tuple(saved.widths[1:-1]), "activation": saved.activation, "loss": saved.loss}
+    if saved.links is not None:
+        fixed["mapping"] = "links"
+    if "wiring" in options:
+        raise cm.MachineError("--start-from gives the network with its links; leave --wiring out")
+    for name, value in fixed.items():
+        if options.get(name, value) != value:
+            raise cm.MachineError(
+                f"the saved model has {name} {value}, not {options[name]}; leave --{name} out"
+            )
+    if "init_range" in options and not options.get("restarts"):
+        raise cm.MachineError("--start-from gives the starting weights, so --init-range has none to draw")
+    return options | fixed
+
+
+def _saved_weights(saved: Model, trials: int) -> np.ndarray:
+    if trials not in (1, len(saved.weights)):
+        raise cm.MachineError(
+            f"--trials is {trials}, but the saved model has {len(saved.weights)}; "
+            "give that number, or leave it out to go on with the best"
+        )
+    return saved.weights[saved.best] if trials == 1 else saved.weights

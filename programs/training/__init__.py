@@ -1,0 +1,1 @@
+"""What `cmsim train` prints and writes."""

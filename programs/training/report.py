@@ -1,0 +1,200 @@
+"""A training run in words: the outcome, then the modelled cost, and apart from that what was measured."""
+
+from __future__ import annotations
+
+import statistics
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cm_sim.costs import Cost, Report, format_bytes, format_seconds
+from cm_sim.costs.text import columns, printable
+from trainer import Network, Result, Settings, Stop, Trial
+from trainer.data.table import counted
+
+WIDTH = 100
+ONCE = ("setup", "ordering")  # phases that are no part of any epoch
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(printable(text), WIDTH, break_on_hyphens=False, break_long_words=False)
+
+
+def plan(settings: Settings, network: Network) -> str:
+    """What is about to be trained, and how."""
+    widths = "-".join(map(str, (network.input.size, *(settings.hidden or ()), network.output.size)))
+    shape = f"wired by {settings.wiring}" if settings.wiring else widths
+    names = ("rate", "momentum", "batch", "decay", "tau", "epsilon")
+    constants = [f"{name} {value:g}" for name in names if (value := getattr(settings, name))]
+    order = [f"order {settings.order or 'shuffle'}"] * settings.sweeps
+    return paragraph(
+        f"{counted(settings.trials, 'network')}, {shape} ({counted(network.weight.size, 'weight')}, "
+        f"{settings.activation}, {settings.loss} loss, {settings.dtype}), by {settings.name}: "
+        f"{', '.join([*constants, *order, 'at most ' + counted(settings.epochs or 0, 'epoch')])}"
+        f"{' on each set' * settings.incremental}."
+    )
+
+
+def report(result: Result, modelled: Report, measured: dict[str, Any]) -> str:
+    trials = result.trials
+    parts = [
+        _single(result.settings, trials[0]) if len(trials) == 1 else _ensemble(result),
+        _sets(result),
+        _quality(result),
+        *_advice(result),
+        _modelled(result, modelled),
+        _measured(result, measured),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _figure(value: float | None, style: str = ".4g") -> str:
+    return "-" if value is None else format(value, style)
+
+
+def _single(settings: Settings, trial: Trial) -> str:
+    reason = {
+        Stop.BIT_ERROR: f"the maximum bit error fell to tau, {settings.tau:g}",
+        Stop.GRADIENT: f"the gradient norm fell to epsilon, {settings.epsilon:g}",
+        Stop.EPOCH_LIMIT: "that is the epoch limit",
+        Stop.NO_PROGRESS: "the cost has stopped falling",
+        Stop.DIVERGED: "it diverged",
+        Stop.INTERRUPTED: "it was interrupted",
+    }[trial.stop]
+    counts = [counted(trial.iterations, "iteration")] * (trial.iterations != trial.epochs)
+    counts += [counted(trial.restarts, "restart")] * bool(trial.restarts)
+    figures = {
+        "cost": trial.cost,
+        "gradient norm": trial.gradient_norm,
+        "maximum bit error": trial.max_bit_error,
+    }
+    known = ", ".join(f"{name} {value:.4g}" for name, value in figures.items() if value is not None)
+    detail = f" ({', '.join(counts)})" if counts else ""
+    ending = f"\nFinal {known}." if known else ""
+    return f"Stopped after {counted(trial.epochs, 'epoch')}{detail}: {reason}.{ending}"
+
+
+def _spread(values: Sequence[float], style: str) -> str:
+    """The mean, with the standard deviation if there are several."""
+    if len(values) < 2:
+        return _figure(values[0] if values else None, style)
+    return f"{statistics.fmean(values):{style}} ({statistics.stdev(values):{style}})"
+
+
+def _ensemble(result: Result) -> str:
+    trials, rows = result.trials, [["stop", "trials", "mean epochs (s.d.)", "mean iterations"]]
+    for stop in Stop:
+        if group := [trial for trial in trials if trial.stop == stop]:
+            epochs = _spread([trial.epochs for trial in group], ",.1f")
+            iterations = statistics.fmean(trial.iterations for trial in group)
+            rows.append([stop, f"{len(group):,}", epochs, f"{iterations:,.1f}"])
+    if result.ees is not None:
+        ees = f"{result.ees:,.1f}"
+    else:
+        ees = "unknown, since no trial reached tau" if result.settings.tau else "not defined without --tau"
+    restarts = sum(trial.restarts for trial in trials)
+    again = f" That includes {counted(restarts, 'restart')}." if restarts else ""
+    return f"{columns(rows)}\nExpected epochs to solution (EES): {ees}.{again}"
+
+
+def _sets(result: Result) -> str:
+    if not result.settings.incremental:
+        return ""
+    rows = [["set", "rows", "epochs", "normalised", "test accuracy"]]
+    for number, each in enumerate(result.sets):
+        epochs = statistics.fmean(trial.epochs for trial in each.trials)
+        normalized = statistics.fmean(trial.normalized_epochs for trial in each.trials)
+        tested = [trial.test_accuracy for trial in each.trials if trial.test_accuracy is not None]
+        rows.append(
+            [f"R{number}", f"{each.rows:,}", f"{epochs:,.0f}", f"{normalized:,.1f}", _spread(tested, ".2%")]
+        )
+    return columns(rows)
+
+
+def _quality(result: Result) -> str:
+    trials = result.trials
+    if trials[0].train_accuracy is not None:
+        score, title, style = "accuracy", "accuracy", ".2%"
+    else:
+        score, title, style = "r2", "R^2", ".4f"
+    groups = {"": trials}
+    if len(trials) > 1:
+        groups = {", mean (s.d.)": trials, f", trial {result.best} (the best)": [trials[result.best]]}
+    rows = [["rows", title, "RMSE"]]
+    for label, group in groups.items():
+        for name in ("train", "test"):
+            scores, errors = (
+                [value for trial in group if (value := getattr(trial, f"{name}_{figure}")) is not None]
+                for figure in (score, "rmse")
+            )
+            if scores or errors:
+                rows.append([name + label, _spread(scores, style), _spread(errors, ".4g")])
+    return columns(rows) if rows[1:] else ""
+
+
+def _advice(result: Result) -> Iterator[str]:
+    settings, stops = result.settings, {trial.stop for trial in result.trials}
+    if Stop.DIVERGED in stops:
+        remedy = (
+            f"a --rate below {settings.rate:g}" if settings.rate else "--scale auto or a smaller --init-range"
+        )
+        yield paragraph(f"The cost or the weights overflowed, so earlier weights were kept. Try {remedy}.")
+    if settings.tau and not result.ees and stops & {Stop.GRADIENT, Stop.NO_PROGRESS}:
+        yield paragraph("This minimum does not meet tau. Try --restarts, more hidden units or less --decay.")
+    elif settings.epsilon and Stop.NO_PROGRESS in stops:
+        yield paragraph(
+            "The gradient did not reach epsilon. Rounding, or the kinks of relu, can keep it above: "
+            "try a larger --epsilon, float64, or a smooth --activation."
+        )
+
+
+def _machine_epochs(result: Result) -> int:
+    """The machine steps all trials together, so it pays for the longest."""
+    return sum(max(trial.epochs for trial in each.trials) for each in result.sets)
+
+
+def _modelled(result: Result, modelled: Report) -> str:
+    machine, epochs, phases = modelled.description, _machine_epochs(result), modelled.by_phase()
+    repeated = {name: cost for name, cost in phases.items() if name not in ONCE and cost.steps}
+    whole = Cost(*(sum(cost[k] for cost in repeated.values()) for k in range(len(Cost._fields))))  # type: ignore[arg-type]
+    rows = [["phase", "steps", "compute", "communication", "time", "share"]]
+    for name, cost in [*sorted(repeated.items(), key=lambda item: -item[1].seconds), ("each epoch", whole)]:
+        times = (cost.compute_seconds, cost.communication_seconds, cost.seconds)
+        share = f"{cost.seconds / whole.seconds:.1%}" if whole.seconds else "-"
+        each = (format_seconds(time / max(1, epochs)) for time in times)
+        rows.append([name, f"{cost.steps / max(1, epochs):,.0f}", *each, share])
+    once = "".join(f", {name} {format_seconds(phases[name].seconds)}" for name in ONCE if name in phases)
+    title = (
+        f"Modelled cost on {machine.name}, {counted(machine.processors, 'processor')}, "
+        f"mapped {result.settings.mapping}"
+    )
+    total = (
+        f"Whole run {format_seconds(modelled.seconds)} ({counted(epochs, 'epoch')}{once}); utilization "
+        f"{100 * modelled.utilization:.3g}%; {format_bytes(modelled.memory_bytes)} for each processor."
+    )
+    return "\n".join([printable(title), columns(rows), paragraph(" ".join([total, *modelled.notes()]))])
+
+
+def _measured(result: Result, measured: dict[str, Any]) -> str:
+    seconds, ranks = measured["train_seconds"], measured["ranks"]
+    text = (
+        f"Measured on this host, {counted(ranks, 'rank')} x {counted(measured['threads'], 'thread')}: "
+        f"training {format_seconds(seconds)}, {result.connection_updates / seconds / 1e6:,.4g} million "
+        f"connection updates a second; compiling or loading kernels {format_seconds(measured['compile_seconds'])}."
+    )
+    if ranks > 1:
+        text += (
+            f" MPI carried {counted(measured['mpi_messages'], 'message')} and "
+            f"{format_bytes(measured['mpi_bytes'])}, and took {format_seconds(measured['mpi_seconds'])}."
+        )
+        if result.split is None:
+            why = (
+                "This optimiser takes few patterns at a time"
+                if result.settings.sweeps
+                else "There are few patterns"
+            )
+            text += f" {why}, so every rank did all the work; ranks would share --trials."
+        else:
+            shared = {"trial": "trials", "pattern": "patterns", "batch": "patterns of each minibatch"}
+            text += f" Ranks shared the {shared[result.split]}."
+    return paragraph(text)
