@@ -12,11 +12,14 @@ import click
 import cm_sim as cm
 from cm_sim.costs.text import printable
 from programs.cli.data_options import DataRequest, data_options
-from programs.cli.order_options import metric_options, order_options  # noqa: F401
+from programs.cli.order_options import metric_options
+from programs.cli.train_options import machine_options
 from programs.progress import Status
 from trainer.checkpoints import on_rank_zero
 from trainer.files import replacing
 from trainer.ordering import MODELS, pattern_space
+
+FOR_TRAINING = {"test", "test_labels", "class_weights"}  # among the shared data options
 
 
 @click.command()
@@ -29,9 +32,7 @@ from trainer.ordering import MODELS, pattern_space
 )
 @metric_options
 @click.option("--seed", type=click.IntRange(0), default=0, help="Chooses the rows that --holdout leaves out.")
-@click.option("--machine", default="cm2", show_default=True, help="The modelled machine, or a TOML file.")
-@click.option("--processors", type=int, help="Its size.  [default: the machine's own]")
-@click.option("--threads", type=int, help="For each rank.  [default: its share of the cores]")
+@machine_options()
 @click.option("--out", type=Path, metavar="FOLDER", help="For run.json, which `train` and `cost` can read.")
 @click.option("--overwrite", is_flag=True, help="Replace the order in --out.")
 @click.option("--json", "as_json", is_flag=True, help="Print run.json and nothing else.")
@@ -52,7 +53,7 @@ def command(
 
     Every row is ordered unless --holdout is given. A summary, with the modelled cost, goes to standard error.
     """
-    for name in data.options.keys() & {"test", "test_labels", "class_weights"}:
+    for name in data.options.keys() & FOR_TRAINING:
         raise click.UsageError(f"--{name.replace('_', '-')} has no bearing on an order; leave it out")
     status = Status()
     host = cm.Machine(
@@ -96,6 +97,13 @@ def command(
         click.echo(f"The order is in {printable(str(saved))}.", err=True)
     else:
         click.echo("\n".join(map(str, order)))
+
+
+for option in command.params:
+    if isinstance(option, click.Option):
+        option.hidden = option.name in FOR_TRAINING
+        if option.name == "holdout":
+            option.help = "Share of rows to leave out, as `train` would.  [default: 0]"
 
 
 def _claim(folder: Path, overwrite: bool) -> Path:

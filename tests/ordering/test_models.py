@@ -167,6 +167,16 @@ def test_the_ledger_counts_every_popcount(machine):
     assert logic == 7 * 7 * 25 * 6 * 2  # an exclusive or and a popcount for each pair, shift and word
 
 
+@pytest.mark.parametrize("stored", [True, False])
+def test_model_ii_does_work_in_proportion_to_the_pairs(stored):
+    work = []
+    for count in (40, 80):
+        with cm.Machine("pram", 64, compiled=False) as machine:
+            Space(ordering.euclidean(np.arange(count)), stored=stored).order("II")
+        work.append(machine.report().total.work)
+    assert work[1] / work[0] == pytest.approx(4, rel=0.05)
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [

@@ -41,8 +41,12 @@ class Subspace:
 
     def distances_from(self, row: cm.Value) -> cm.Field:
         """The distance between each pattern and the one in that row."""
-        far = cm.tree_map(lambda x: cm.get(x, self.other, row), self.far)
-        return self.measure(self.near, far, *self.constants)
+
+        def fetch(x: cm.Field) -> cm.Field:
+            # From a stored matrix each pattern fetches its one entry. A spread would occupy all pairs.
+            return cm.get(x, self.other, cm.spread(row, self.pattern) if self.pattern in x.axes else row)
+
+        return self.measure(self.near, cm.tree_map(fetch, self.far), *self.constants)
 
     def window(self, start: int, block: cm.Axis) -> Subspace:
         """This subspace with only a stretch of the other patterns, on the axis `block`."""

@@ -45,12 +45,14 @@ def learning_curves(path: Path, title: str, curves: Curves) -> None:
 
 
 def difference(path: Path, pure: Curves, alternating: Curves) -> None:
-    with figure(path, size=WIDE, title="Figure 6. Figure 2 less Figure 5") as (panel,):
+    with figure(
+        path, size=WIDE, title="Figure 6. Figure 2 less Figure 5: above 0, alternating is better"
+    ) as (panel,):
         for part in SETS:
             values = np.subtract(pure[f"{part}_rmse"], alternating[f"{part}_rmse"])
             panel.plot(range(1, len(values) + 1), values, label=part, linewidth=1)
         panel.axhline(0, color="black", linewidth=0.6)
-        panel.set(xlabel="epoch", ylabel="RMSE difference (above 0: model II is better)")
+        panel.set(xlabel="epoch", ylabel="RMSE difference")
         panel.set_yscale("symlog", linthresh=0.01)
         panel.legend()
 
