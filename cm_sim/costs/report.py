@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from math import fsum, prod
 from typing import Any, NamedTuple
 
@@ -59,12 +60,8 @@ class Report:
     def __init__(self, ledger: Ledger, description: Description) -> None:
         self.description = description
         self._model = description.cost_model()
-        records = sorted(ledger.records.items())
-        self.lines = [
-            self._price(key, Totals(each.count, each.active, each.fan_in, each.distance))
-            for key, each in records
-            if each.count
-        ]
+        self._records = [(key, copy(each)) for key, each in sorted(ledger.records.items()) if each.count]
+        self.lines = [self._price(key, totals) for key, totals in self._records]
         self.total = _add(self.lines)
         self.memory_bytes = _memory(ledger, description)
 
@@ -132,15 +129,19 @@ class Report:
         constants = self.description.constants
         return [name for name, seconds in self.by_constant().items() if seconds and constants[name].estimate]
 
+    def figures(self) -> dict[str, int | None]:
+        """What else the cost model predicts, such as a calibrated host's MPI traffic."""
+        return dict(self._model.figures(self._records))
+
     def remarks(self) -> list[str]:
         """What the cost model has to add, such as Brent's bounds."""
-        return self._model.remarks([(line.key, line.totals) for line in self.lines])
+        return self._model.remarks(self._records)
 
     def cautions(self) -> list[str]:
         """Where the figures go beyond what is known of the machine."""
         machine, cautions = self.description, []
         if machine.largest and machine.processors > machine.largest:
-            cautions.append(f"No {machine.name} had more than {machine.largest:,} processors.")
+            cautions.append(f"The largest known {machine.name} has {machine.largest:,} processors.")
         if estimates := self.estimates:
             cautions.append(f"The time rests on estimated constants: {', '.join(estimates)}.")
         return cautions
@@ -168,6 +169,7 @@ class Report:
             "memory_bytes_per_processor": self.memory_bytes,
             "fits": self.fits,
             "estimates": self.estimates,
+            **self.figures(),
         }
 
     def explain(self) -> str:

@@ -10,6 +10,7 @@ TIME = "time"
 TIME_PER_BYTE = "time per byte"
 SIZE = "size"
 RATIO = "ratio"
+COUNT = "count"
 
 _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "ps": 1e-12}
 _BYTES = {"GiB": 2.0**30, "MiB": 2.0**20, "KiB": 2.0**10, "bytes": 1.0}
@@ -18,6 +19,7 @@ UNITS = {
     TIME_PER_BYTE: {f"{unit}/byte": scale for unit, scale in _SECONDS.items()},
     SIZE: {**_BYTES, "bits": 0.125},
     RATIO: {"times": 1.0},
+    COUNT: {"positions": 1.0},
 }
 LARGEST_VALUE = 1e15  # keeps every product of constants and counts finite
 

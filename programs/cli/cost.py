@@ -10,7 +10,6 @@ import click
 from cm_sim import world
 from cm_sim.costs import Description, built_in_machines, describe, price
 from cm_sim.costs.saved import SavedRun, load_run, with_axes
-from cm_sim.costs.scaling import Scaling
 from programs.costs import options, tables
 
 PARTS = ("phase", "instruction")
@@ -68,11 +67,9 @@ def command(
     machines = _overridden(_named(machine) if machine is not None else _own_machine(saved), changes)
     ledger = with_axes(saved.ledger, {name: options.count(size) for name, size in axes.items()})
     updates = None if axes else saved.connection_updates
-    all_series = []
-    for label, description in machines.items():
-        scaling = Scaling(ledger, description)
-        points = scaling.over(processors or [description.processors])
-        all_series.append(tables.Series(label, scaling, points, updates))
+    all_series = [
+        tables.Series.of(name, ledger, each, processors, updates) for name, each in machines.items()
+    ]
     if world().rank:
         return
     if out:

@@ -7,10 +7,11 @@ import io
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from cm_sim.costs import format_bytes, format_seconds
+from cm_sim.costs import Description, Ledger, format_bytes, format_seconds
 from cm_sim.costs.scaling import POWERS_OF_TWO, Point, Scaling
 from cm_sim.costs.text import COST_COLUMNS, columns, cost_row, phase_name, printable
 from cm_sim.costs.units import format_number
+from programs.spreadsheet import inert
 
 
 class Series(NamedTuple):
@@ -20,6 +21,19 @@ class Series(NamedTuple):
     scaling: Scaling
     points: list[Point]
     connection_updates: float | None = None
+
+    @classmethod
+    def of(
+        cls,
+        label: str,
+        ledger: Ledger,
+        machine: Description,
+        processors: Sequence[int] = (),
+        connection_updates: float | None = None,
+    ) -> Series:
+        """With no processor counts, the machine is priced at its own size."""
+        scaling = Scaling(ledger, machine)
+        return cls(label, scaling, scaling.over(processors or [machine.processors]), connection_updates)
 
     def rate(self, point: Point) -> float | None:
         """Connection updates for each modelled second."""
@@ -93,10 +107,10 @@ def as_csv(all_series: Sequence[Series], by: str | None = None) -> str:
     for series in all_series:
         for point in series.points:
             report = point.report
-            where = {"machine": _inert(series.label), "processors": point.processors}
+            where = {"machine": inert(series.label), "processors": point.processors}
             if by:
                 rows += [
-                    {**where, by: _inert(name), "instructions": cost.instructions, **cost.to_dict()}
+                    {**where, by: inert(name), "instructions": cost.instructions, **cost.to_dict()}
                     for name, cost in report.by(by).items()
                 ]
                 continue
@@ -109,16 +123,11 @@ def as_csv(all_series: Sequence[Series], by: str | None = None) -> str:
                 "fits": report.fits,
                 "connection_updates_per_second": series.rate(point),
                 "estimates": " ".join(report.estimates),
+                **report.figures(),
             }
             rows.append({**where, **report.total.to_dict(), **figures})
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]) if rows else ["machine", "processors"], lineterminator="\n")
+    writer = csv.DictWriter(text, list({name: None for row in rows for name in row}), lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue()
-
-
-def _inert(text: str) -> str:
-    """Text that a spreadsheet will not take for a formula."""
-    text = printable(text)
-    return "'" * text.startswith(("=", "+", "-", "@")) + text

@@ -105,6 +105,10 @@ class Model:
             self.communicate(exchange) if exchange else (),
         )
 
+    def figures(self, records: Sequence[tuple[Key, Totals]]) -> Mapping[str, int | None]:
+        """Further keys for the `modelled` object."""
+        return {}
+
     def remarks(self, records: Sequence[tuple[Key, Totals]]) -> list[str]:
         """Sentences for the foot of a report."""
         return []

@@ -1,0 +1,57 @@
+"""`cmsim calibrate`: fit a machine file to this host."""
+
+from __future__ import annotations
+
+import json
+import os
+import statistics
+from pathlib import Path
+
+import click
+
+from cm_sim import MachineError, world
+from programs.costs import calibration
+from programs.progress import Status
+from trainer.checkpoints import on_rank_zero
+
+
+@click.command()
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), default="host.toml", show_default=True
+)
+@click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
+@click.option("--quick", is_flag=True, help="Fewer and shorter runs, for a rough fit.")
+@click.option("--json", "as_json", is_flag=True, help="Print the constants and the fit's errors as JSON.")
+def command(out: Path, overwrite: bool, quick: bool, as_json: bool) -> None:
+    """Time short training runs on this host, which should be idle, and write a machine file.
+
+    Run it under mpiexec with as many ranks as you mean to use. `cmsim cost RUN --machine host.toml
+    --processors RANKS` then predicts the wall time and MPI traffic of dense batch training of one network,
+    with one thread for each rank.
+    """
+
+    def check_path() -> None:
+        if out.exists() and not overwrite:
+            raise MachineError(f"{out} exists; give --overwrite, or another --out")
+        if not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
+            raise MachineError(f"{out.parent} is not a folder that can be written; give another --out")
+
+    on_rank_zero(check_path)
+    with Status() as status:
+        samples = calibration.calibrate(quick, status.show)
+    if world().rank:
+        return
+    ranks, values = world().size, calibration.fit(samples)
+    out.write_text(calibration.machine_file(values, ranks, len(samples)), encoding="utf-8")
+    errors = calibration.errors(samples, values)
+    if as_json:
+        document = {"format": 1, "file": str(out), "ranks": ranks, "constants": values, "errors": errors}
+        click.echo(json.dumps(document, indent=2))
+        return
+    typical, worst = statistics.median(map(abs, errors)), max(map(abs, errors))
+    click.echo(
+        f"Wrote {out}. Error on the {len(samples)} fitted runs: median {typical:.1%}, worst {worst:.1%}."
+    )
+    if ranks == 1:
+        click.echo("One rank sends no messages; to measure them, run mpiexec -n 2 cmsim calibrate.")
+    click.echo(f"Predict with: cmsim cost RUN --machine {out} --processors 1..{ranks}")
