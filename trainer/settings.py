@@ -112,6 +112,8 @@ class Settings:
         mapping = "links" if self.wiring else "per-weight" if self.optimizer == "online" else "per-pattern"
         defaults = {"epochs": PAPER_EPOCHS, "tau": 0.0, "epsilon": 0.0, "mapping": mapping}
         filled = self._filled(defaults | default_settings(dataset))
+        if self.decay is None and filled.decay and not dataset.defaults:
+            filled = replace(filled, decay=filled.decay / _flatness(filled, dataset))
         filled = filled._filled(_step_defaults(filled, dataset))
         if filled.restarts and not filled.tau:
             raise cm.MachineError(
@@ -147,18 +149,23 @@ def unused_options(optimizer: str | Optimizer, batch: int | None = None) -> list
     return unused + ([] if batched else ["batch"]) + ([] if batched or parts.sweeps else [*ORDER_OPTIONS])
 
 
+def _flatness(settings: Settings, dataset: Dataset) -> int:
+    """The logistic's slope is a quarter at most. Each time that the gradient passes through it, the rate must
+    be larger and the decay smaller than those that suit relu and cross-entropy."""
+    squashed = settings.loss == "squared" and dataset.task == "classification"
+    return 4 ** (squashed + (settings.activation == "logistic" and bool(settings.hidden)))
+
+
 def _step_defaults(settings: Settings, dataset: Dataset) -> dict[str, Any]:
     """The paper's rate on its own problems; elsewhere, rates that suit scaled inputs."""
     rows, paper = len(dataset.train), bool(dataset.defaults)
-    # Logistic outputs under squared error, and logistic hidden units, each flatten the cost severalfold.
-    flat = 4 if settings.loss == "squared" and dataset.task == "classification" else 1
-    flat *= 2 if settings.activation == "logistic" else 1
+    flat = _flatness(settings, dataset)
     defaults: dict[str, dict[str, Any]] = {
-        "backprop": {"rate": 1.0 if paper else 0.1 * flat / rows, "momentum": 0.0 if paper else 0.9},
+        "backprop": {"rate": 1.0 if paper else 0.3 * flat / rows, "momentum": 0.0 if paper else 0.9},
         "online": {"rate": 1.0 if paper else 0.005 * flat, "momentum": 0.0},
         "rprop": {"rate": 0.01},
         "sgd": {"rate": 1.0 if paper else 0.02 * flat, "momentum": 0.9, "batch": min(32, rows)},
-        "adam": {"rate": 0.05 if paper else 0.001, "momentum": 0.9, "batch": min(32, rows)},
+        "adam": {"rate": 0.05 if paper else 0.003, "momentum": 0.9, "batch": min(32, rows)},
     }
     return defaults.get(settings.optimizer, {}) if isinstance(settings.optimizer, str) else {}
 

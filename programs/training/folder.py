@@ -79,9 +79,11 @@ def _plot_history(path: Path, result: Result) -> None:
                 values = np.where((values > 1e-30) & (values < 1e30), values, np.nan)
                 style = {"color": COLORS[0]} if number == best else {"color": "0.75", "linewidth": 0.6}
                 panel.plot(np.arange(1, len(values) + 1), values, "-", **style)
-            panel.set(xlabel="epoch", ylabel=CURVES[name])
-            if any(np.isfinite(line.get_ydata()).any() for line in panel.lines):
-                panel.set(xscale="log", yscale="log")
+            drawn = np.concatenate([line.get_ydata() for line in panel.lines])
+            drawn = drawn[np.isfinite(drawn)]
+            panel.set(xlabel="epoch", ylabel=CURVES[name], xscale="log" if drawn.size > 10 else "linear")
+            if drawn.size and drawn.max() > 30 * drawn.min():
+                panel.set(yscale="log")
 
 
 def _plot_costs(path: Path, modelled: Report) -> None:
@@ -95,5 +97,5 @@ def _plot_costs(path: Path, modelled: Report) -> None:
     ):
         panel.barh(names, compute, color=COLORS[0], label="compute")
         panel.barh(names, communication, left=compute, color=COLORS[1], label="communication")
-        panel.set(xlabel="modelled seconds in the whole run")
+        panel.set(xlabel="modelled seconds in the whole run", xlim=(0, None))
         panel.legend(loc="lower right")
