@@ -42,7 +42,8 @@ def shifted_hamming(bitmaps: Any) -> Subspace:
     padded = np.zeros((rows, word.size * BIT.size), bool)
     padded[:, : height * width] = bitmaps.reshape(rows, -1)
     with cm.phase("distances"):
-        near = _packed(cm.field(padded.reshape(rows, word.size, BIT.size), pattern, word, BIT))
+        # With the word axis first, the host loads one word of many patterns at once.
+        near = _packed(cm.field(padded.reshape(rows, -1, BIT.size).swapaxes(0, 1), word, pattern, BIT))
         far = _shifted(cm.rename(near, pattern, other), word, height, width)
     result = np.min_scalar_type(max(height * width, 256))  # no distance exceeds the unshifted one
     return Subspace(pattern, other, _least_difference, near, far, (word, result.name))
