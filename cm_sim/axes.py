@@ -39,7 +39,7 @@ class Axis:
             raise AxisError(f"axis {name!r} has leaf {leaf!r}; a leaf holds one position or more")
         self.name, self.size = name, operator.index(size)
         self.split, self.serial, self.varying = bool(split), bool(serial), bool(split or varying)
-        self.leaf = _default_leaf(self.size) if leaf is None else operator.index(leaf)
+        self.leaf = _default_leaf(self.size, self.split) if leaf is None else operator.index(leaf)
         self._identity = (name, self.size, self.split, self.serial, self.varying, self.leaf)
         self._hash = hash(self._identity)
 
@@ -59,7 +59,7 @@ class Axis:
     def __repr__(self) -> str:
         flags = {"split": self.split, "serial": self.serial, "varying": self.varying and not self.split}
         options = "".join(f", {flag}=True" for flag, on in flags.items() if on)
-        leaf = "" if self.leaf == _default_leaf(self.size) else f", leaf={self.leaf}"
+        leaf = "" if self.leaf == _default_leaf(self.size, self.split) else f", leaf={self.leaf}"
         return f"Axis({self.name!r}, {self.size}{options}{leaf})"
 
 
@@ -70,13 +70,15 @@ def _restore(name: str, size: int, split: bool, serial: bool, varying: bool, lea
     return Axis(name, size, split=split, serial=serial, varying=varying, leaf=leaf)
 
 
-def _default_leaf(size: int) -> int:
+def _default_leaf(size: int, split: bool) -> int:
     """About the square root of the size: many leaves to share out, each long enough to be worth a visit.
 
     Long leaves are multiples of 48, which the kernels' tiles divide.
     """
     root = math.isqrt(size)
-    return max(4, root) if size < 256 else 48 * -(-root // 24)
+    if size < 256:
+        return max(4, root) if split else 256
+    return 48 * -(-root // 24)
 
 
 @lru_cache(maxsize=8192)

@@ -57,6 +57,7 @@ class Context(NamedTuple):
     executor: Executor
     phase: str = "main"
     charged: bool = True
+    observing: bool = False  # messages between ranks are timed, but not counted
     chosen: Activity | None = None  # by `where`: inactive results are zero
     running: Activity | None = None  # by a loop over trials: inactive results are never looked at
     both: Activity | None = None
@@ -133,7 +134,7 @@ def phase(name: str) -> Any:
 
 def observe() -> Any:
     """A `with` block that is not charged: for progress, history and checks, never for the algorithm."""
-    return entered(current()._replace(charged=False))
+    return entered(current()._replace(charged=False, observing=True))
 
 
 def everywhere() -> Any:
@@ -146,4 +147,4 @@ def everywhere() -> Any:
 def bare() -> Any:
     """For the parts of an instruction that is charged as one: no charges, and every processor on."""
     context = current()
-    return entered(Context(context.machine, context.executor, charged=False))
+    return entered(Context(context.machine, context.executor, charged=False, observing=context.observing))

@@ -12,13 +12,13 @@ from cm_sim.axes import Axis
 from cm_sim.context import bare, current, entered
 from cm_sim.fields import INDEX, Field, Value, as_field
 from cm_sim.instructions.control import loop_state, repeat, tested
-from cm_sim.instructions.moves import send
+from cm_sim.instructions.moves import send, view
 from cm_sim.instructions.sources import broadcast, field
 from cm_sim.program import program
 from cm_sim.trees import Tree
 
 STAGE_SECONDS = 0.25
-STAGE = Axis("steps of a stage", 1024, serial=True)
+STAGE_STEPS = 1024  # at most; fewer when there are so many trials that their records would crowd memory
 
 Record = Callable[..., dict[str, Value]]
 
@@ -27,9 +27,7 @@ class Stage(NamedTuple, Generic[Tree]):
     state: Tree
     finished: bool
     steps: np.ndarray  # taken in this stage, by each trial if there are trials
-    history: dict[
-        str, np.ndarray
-    ]  # each recorded value after each step: [step] or [trial, step], valid up to `steps`
+    history: dict[str, np.ndarray]  # the records, by [step] or [trial, step], valid up to `steps`
 
 
 @program
@@ -41,12 +39,13 @@ def _advance(
     state: Tree,
     arguments: tuple[Any, ...],
     over: Axis | None,
+    stage: Axis,
     limit: Field,
 ) -> tuple[Field, Tree, Field, dict[str, Field]]:
     with bare():
         samples = {name: as_field(x) for name, x in sorted(record(state, *arguments).items())}
         blank = [
-            broadcast(0, *going.axes, STAGE, *(a for a in x.axes if a != over), dtype=x.dtype)
+            broadcast(0, *going.axes, stage, *(a for a in x.axes if a != over), dtype=x.dtype)
             for x in samples.values()
         ]
         none = broadcast(0, *going.axes)
@@ -55,7 +54,7 @@ def _advance(
         taken, *columns = notes
         values = record(state, *arguments)
         return [taken + 1] + [
-            send(values[name], taken, column, STAGE, "overwrite")
+            send(values[name], taken, column, stage, "overwrite")
             for name, column in zip(samples, columns, strict=True)
         ]
 
@@ -89,6 +88,8 @@ def iterate(
     """
     context = current()
     machine, steps = context.machine, 1
+    crowded = over is not None and over.size > STAGE_STEPS and record is not _nothing
+    stage = Axis("steps of a stage", STAGE_STEPS // 16 if crowded else STAGE_STEPS, serial=True)
     with entered(context._replace(charged=context.charged and not resumed)):
         state = loop_state(state, over)
         going = tested(lambda state: test(state, *arguments), state, over)
@@ -97,12 +98,14 @@ def iterate(
         began = time.perf_counter() - machine.compile_seconds
         with entered(context):
             limit = field(steps, dtype=INDEX)
-            going, state, taken, columns = _advance(test, step, record, going, state, arguments, over, limit)
+            going, state, taken, columns = _advance(
+                test, step, record, going, state, arguments, over, stage, limit
+            )
         seconds = time.perf_counter() - machine.compile_seconds - began
         with entered(context), bare():
             finished, counts = not going.to_numpy().any(), taken.to_numpy()
-            kept = (slice(None),) * counts.ndim + (slice(int(counts.max(initial=0))),)
-            history = {name: column.to_numpy()[kept] for name, column in columns.items()}
+            used = Axis("steps taken", int(counts.max(initial=0)))
+            history = {name: view(column, stage, used).to_numpy() for name, column in columns.items()}
         wanted = steps * STAGE_SECONDS / max(*machine.world.gather(seconds), 1e-6)
-        steps = int(np.clip(wanted, 1, min(16 * steps, STAGE.size)))
+        steps = int(np.clip(wanted, 1, stage.size))
         yield Stage(state, finished, counts, history)

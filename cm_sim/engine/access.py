@@ -33,7 +33,7 @@ from cm_sim.engine.tiles import (
 )
 from cm_sim.engine.vectors import BOOL, I32, INDEX, Vector, intrinsic, llvm_type, suffix
 
-BYTE, POSITION = np.dtype(np.uint8), np.dtype(np.int32)
+BYTE = np.dtype(np.uint8)
 
 
 def _both(*masks: Vector | None) -> Vector | None:
@@ -176,12 +176,16 @@ def store_if(
 
 @builtin(lambda *_: types.int64)
 def store_packed(result: Any, flags: Argument, tile: Argument, buffer: Argument, at: Argument) -> ir.Value:
-    """Store the flagged lanes of one register side by side, and return the offset after them."""
+    """Store the flagged lanes of one register side by side, and return the offset after them.
+
+    A whole register is written, so the buffer needs that much to spare.
+    """
     builder, width = buffer.builder, tile.type.shape.width
     mask, values = flags.cell(0, 0, width), tile.cell(0, 0, width).cast(buffer.type.word)
     pointer = Register(buffer, at.number(), (), (0, 0), 1).pointer
-    name = f"llvm.masked.compressstore.{suffix(values.dtype, width)}"
-    intrinsic(builder, name, ir.VoidType(), values.value, pointer, mask.value)
+    name, kind = f"llvm.experimental.vector.compress.{suffix(values.dtype, width)}", values.value.type
+    packed = intrinsic(builder, name, kind, values.value, mask.value, ir.Constant(kind, None))
+    builder.store(packed, builder.bitcast(pointer, kind.as_pointer()), values.dtype.itemsize)
     bits = builder.zext(builder.bitcast(mask.value, ir.IntType(width)), llvm_type(INDEX))
     return (at.number() + at.number().like(bits).call("ctpop")).value
 

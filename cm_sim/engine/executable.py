@@ -125,13 +125,10 @@ class Instance:
 
     def array(self, value: Value, axes: Axes) -> np.ndarray:
         """A value's buffer as an array with one dimension for each of `axes`."""
-        order, strides, stride = self.plan.layout(value).order, {}, value.dtype.itemsize
-        for axis, length in zip(reversed(order), reversed(self.plan.shape(value)), strict=True):
-            strides[axis], stride = stride, stride * length
-        shape, memory = self.world.shape(axes), self.memory[self.frame[self.plan.slot(value)]]
+        slot, shape, strides = self.plan.view(value, axes)
         if 0 in shape:
             return np.empty(shape, value.dtype)
-        return np.ndarray(shape, value.dtype, memory, 0, [strides.get(axis, 0) for axis in axes])
+        return np.ndarray(shape, value.dtype, self.memory[self.frame.item(slot)], 0, strides)
 
     def _on_host(self, value: Value, threads: int) -> None:
         operands = [

@@ -31,16 +31,15 @@ def _clipped(x: Vector, low: float, high: float) -> Vector:
     return (x > high).select(x.constant(high), x)
 
 
-def _reduced(x: Vector) -> tuple[Vector, Vector, Vector]:
-    """An integer n, and r and q such that exp(x) = 2^n (1 + r q)."""
+def _reduced(x: Vector, factor: int = 1) -> tuple[Vector, Vector]:
+    """An integer n and a small r such that exp(factor x) = 2^n exp(factor r)."""
     # Adding this number rounds to a whole number, and leaves that in the low bits.
     rounder = x.constant(1.5 * 2.0 ** np.finfo(x.dtype).nmant)
-    shifted = x.fma(1 / math.log(2), rounder)
+    shifted = x.fma(factor / math.log(2), rounder)
     whole = shifted - rounder
-    rest = whole.fma(-LOG_TWO_TAIL, whole.fma(-LOG_TWO_HEAD, x))
-    degree = 13 if x.dtype.itemsize == 8 else 7
-    series = _polynomial(rest, [1 / math.factorial(k) for k in range(1, degree + 1)])
-    return shifted.bits() - rounder.bits(), rest, series
+    return shifted.bits() - rounder.bits(), whole.fma(
+        -LOG_TWO_TAIL / factor, whole.fma(-LOG_TWO_HEAD / factor, x)
+    )
 
 
 def _power_of_two(n: Vector, dtype: np.dtype) -> Vector:
@@ -50,22 +49,33 @@ def _power_of_two(n: Vector, dtype: np.dtype) -> Vector:
 
 def exp(x: Vector) -> Vector:
     limit = 1.1 * math.log(np.finfo(x.dtype).max) + 10
-    n, rest, series = _reduced(_clipped(x, -limit, limit))
+    n, rest = _reduced(_clipped(x, -limit, limit))
+    series = _polynomial(rest, [1 / math.factorial(k) for k in range(14 if x.dtype.itemsize == 8 else 8)])
     half = n >> 1  # two factors, so that results overflow and underflow as they should
-    return rest.fma(series, 1.0) * _power_of_two(half, x.dtype) * _power_of_two(n - half, x.dtype)
+    return series * _power_of_two(half, x.dtype) * _power_of_two(n - half, x.dtype)
+
+
+def _exp_as_ratio(x: Vector, factor: int) -> tuple[Vector, Vector, Vector]:
+    """s, e and o such that exp(factor x) = s (e + o) / (e - o).
+
+    This is the Pade approximant, which takes half the terms of a polynomial where a division follows anyway.
+    """
+    n, rest = _reduced(x, factor)
+    degree, square = 6 if x.dtype.itemsize == 8 else 3, rest * rest
+    terms = [factor**k * math.comb(degree, k) / math.perm(2 * degree, k) for k in range(degree + 1)]
+    return _power_of_two(n, x.dtype), _polynomial(square, terms[::2]), rest * _polynomial(square, terms[1::2])
 
 
 def logistic(x: Vector) -> Vector:
-    # Past the upper limit the power of two is infinite, and the result zero.
-    n, rest, series = _reduced(_clipped(-x, -50.0, np.finfo(x.dtype).maxexp * math.log(2)))
-    return x.constant(1.0) / rest.fma(series, 1.0).fma(_power_of_two(n, x.dtype), 1.0)
+    # At the lower limit the power of two is infinite, and the result zero.
+    scale, even, odd = _exp_as_ratio(_clipped(x, -np.finfo(x.dtype).maxexp * math.log(2), 50.0), -1)
+    return (even - odd) / scale.fma(even + odd, even - odd)
 
 
 def tanh(x: Vector) -> Vector:
-    n, rest, series = _reduced(_clipped(x + x, -50.0, 50.0))
-    scale = _power_of_two(n, x.dtype)
-    excess = (rest * series).fma(scale, scale - 1.0)  # exp(2x) - 1, without cancellation near zero
-    return excess / (excess + 2.0)
+    scale, even, odd = _exp_as_ratio(_clipped(x, -25.0, 25.0), 2)
+    less, more = scale - 1.0, scale + 1.0  # arranged so that nothing cancels near zero
+    return _clipped(less.fma(even, more * odd) / more.fma(even, less * odd), -1.0, 1.0)
 
 
 def log(x: Vector) -> Vector:

@@ -133,8 +133,13 @@ class Fusion:
             return not repeated or (value.op == "view" and len(value.grid) < 2)
         if len(sites) > 1 or repeated:
             return False
+        if value not in self.layouts.orders:
+            return True
+        (site,) = sites
+        if self.layouts.of(site.root).order != self.layouts.order(site.root.grid):
+            return False  # the sum's operands are laid out for the usual lanes
         # A sum with several partial totals needs the rows of the tile for them.
-        return self.layouts.orders.get(value, Order()) == Order() or not next(iter(sites)).nested
+        return self.layouts.orders[value] == Order() or not site.nested
 
     def expression(self, root: Value) -> Iterator[Value]:
         """The root and the values worked out inside its nest."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -76,8 +77,10 @@ def reads(value: Value) -> Iterator[Value]:
         yield from region.results
 
 
-def use_counts(region: Region) -> Counter[Value]:
-    return Counter([*region.results, *(operand for value in walk(region) for operand in reads(value))])
+def use_counts(region: Region, distinct: bool = False) -> Counter[Value]:
+    """How often each value is used, or by how many instructions."""
+    used = (set(reads(value)) if distinct else reads(value) for value in walk(region))
+    return Counter(chain(region.results, *used))
 
 
 def free_values(value: Value) -> list[Value]:

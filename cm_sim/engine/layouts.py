@@ -68,6 +68,9 @@ class Layouts:
         for value in region.parameters:
             if lanes not in value.grid:
                 self._orders.setdefault(frozenset(value.grid), value.grid)
+        for value in region.promised:
+            if len({axis.varying for axis in value.grid}) == 1 and lanes not in value.grid:
+                self._orders.setdefault(frozenset(value.grid), value.grid)
         for value in walk(region):
             ends = [x.grid and self.order(x.grid)[-1] for x in value.operands] if value.op == "dot" else []
             self.order(tuple(sorted(value.grid, key=lambda axis: axis in ends)))
@@ -142,7 +145,7 @@ def _order_of(value: Value, leaves: list[Value], layouts: Layouts) -> Order:
 
 def arrange(region: Region, layouts: Layouts) -> None:
     """Choose the order of every sum, and copy into a better layout the matrices that a sum reads many times."""
-    uses = use_counts(region)
+    uses = use_counts(region, distinct=True)
     turned: dict[tuple[Value, Value], Axis] = {}
     for value in reversed(list(walk(region))):
         if value.op == "sum_picked":

@@ -11,6 +11,7 @@ from cm_sim.axes import Axis, union, without
 from cm_sim.engine.ir import BOOL, INDEX, Add, Region, Value, rewrite, use_counts
 
 SPARSE_FROM = 64  # length of a boolean row from which listing its set positions pays
+PICK_LANES = 32  # flags listed at a time
 
 
 def _literal(number: int, add: Add) -> Value:
@@ -94,7 +95,7 @@ def _flags(x: Value) -> Value | None:
     """The long boolean row that x was converted from."""
     if x.op != "cast" or x.operands[0].dtype != BOOL or len(x.grid) != 1:
         return None
-    return x.operands[0] if not x.grid[0].varying and SPARSE_FROM <= x.grid[0].size < 2**31 else None
+    return x.operands[0] if not x.grid[0].varying and SPARSE_FROM <= x.grid[0].size < 2**16 - 1 else None
 
 
 def _sparse(value: Value, add: Add) -> Value:
@@ -111,8 +112,8 @@ def _sparse(value: Value, add: Add) -> Value:
         else:
             fits = axis not in other.grid and other.grid and set(value.operands[2].grid) == set(value.grid)
         if fits:
-            listed = Axis(f"set places of {axis.name}", axis.size + 1)
-            picks = add(Value("picks", (listed,), np.dtype(np.int32), flags, axis=axis))
+            listed = Axis(f"set places of {axis.name}", axis.size + 1 + PICK_LANES)
+            picks = add(Value("picks", (listed,), np.dtype(np.uint16), flags, axis=axis))
             if value.op == "dot":
                 return add(value.like("sum_picked", other, picks, axis=axis, combiner="add"))
             operation = "add" if value.is_map("fma") else "subtract"

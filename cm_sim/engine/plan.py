@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from cm_sim.axes import Axis, volume
+from cm_sim.axes import Axes, Axis, volume
 from cm_sim.engine import frame, lower
 from cm_sim.engine.buffers import Buffers
 from cm_sim.engine.fusion import Fusion, is_cheap, materialise
@@ -54,7 +55,7 @@ class Plan:
         materialise(region, layouts, world.size)
         self._expose(layouts)
         self.scheduler = Scheduler(region, Fusion(region, layouts, world.size))
-        self.layout = self.scheduler.layout
+        self.layout, self.view = self.scheduler.layout, cache(self._view)
         self._blocks = {x: sweep for sweep in self.scheduler.sweeps for x in sweep.scratch}
         self.buffers = Buffers(self.scheduler, region.results, self.size)
         self.slots: dict[tuple[str, Any], int] = {}
@@ -86,6 +87,13 @@ class Plan:
             sweep.block if sweep and axis == sweep.axis else len(self.world.positions(axis)) for axis in order
         ]
         return [*lengths[:-1], lengths[-1] + padding] if lengths else []
+
+    def _view(self, value: Value, axes: Axes) -> tuple[int, tuple[int, ...], list[int]]:
+        """A buffer's slot, and the shape and strides that show it with one dimension for each of `axes`."""
+        strides, stride = {}, value.dtype.itemsize
+        for axis, length in zip(reversed(self.layout(value).order), reversed(self.shape(value)), strict=True):
+            strides[axis], stride = stride, stride * length
+        return self.slot(value), self.world.shape(axes), [strides.get(axis, 0) for axis in axes]
 
     def size(self, value: Value) -> int:
         return math.prod(self.shape(value)) * value.dtype.itemsize

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from cm_sim.axes import Axis, volume, without
 from cm_sim.engine.fusion import IN_PLACE, STATEMENTS, Fusion, on_host
 from cm_sim.engine.ir import Region, Value, free_values, walk
 from cm_sim.engine.layouts import SUMS, Layout, Order, is_swept, nominal, sweep_axis, width_for
-from cm_sim.engine.lower import summed_grid
+from cm_sim.engine.lower import PICK_LANES, summed_grid
 from cm_sim.engine.target import target
 from cm_sim.operations import OPERATIONS, rounds
 
@@ -106,10 +108,8 @@ class Scheduler:
                 x for x in sweep.roots if not is_swept(x) and self._readers[x] <= set(sweep.nests)
             }
             sweep.block = min(self._block(sweep), max(1, sweep.axis.size))
-        self._scratch = {x for sweep in self.sweeps for x in sweep.scratch}
-
-    def layout(self, value: Value) -> Layout:
-        return self.layouts.of(value, blocked=value in self._scratch)
+        scratch = {x for sweep in self.sweeps for x in sweep.scratch}
+        self.layout: Callable[[Value], Layout] = cache(lambda x: self.layouts.of(x, blocked=x in scratch))
 
     def is_needed(self, root: Value, nest: Nest) -> bool:
         """Whether anything but its own nest reads a value."""
@@ -125,7 +125,7 @@ class Scheduler:
         if root.op == "place":
             order = self.layouts.order(root.operands[1].grid)
         elif root.op == "picks":
-            order = root.operands[0].grid
+            return Tile(root.axis, 1, PICK_LANES)
         if not order or (root.op in ("send", "scan", "update_picked") and order[-1] == root.axis):
             return Tile()
         lanes = order[-1]
@@ -133,7 +133,7 @@ class Scheduler:
         width = width_for(lanes, root.dtype.itemsize if root.dtype.kind == "f" else max(words))
         registers = -(-nominal(lanes) // width)
         orders = [self.layouts.orders[x] for x in inside if x in self.layouts.orders]
-        if root.op == "picks" or any(each.in_lanes for each in orders):
+        if any(each.in_lanes for each in orders):
             return Tile(lanes, 1, width)
         budget = target().registers * 3 // 4
         if not orders or len(order) == 1 or any(each != Order() for each in orders):
@@ -255,9 +255,7 @@ class Scheduler:
     def _counted(self, region: Region) -> list[Step]:
         return [Tally(region.counter, None), *self._steps(region)]
 
-    def _copies(
-        self, destinations: list[Value] | tuple[Value, ...], sources: list[Value] | tuple[Value, ...]
-    ) -> list[Step]:
+    def _copies(self, destinations: Sequence[Value], sources: Sequence[Value]) -> list[Step]:
         self._read(list(sources), self)
         return [Copy(*pair) for pair in zip(destinations, sources, strict=True)]
 

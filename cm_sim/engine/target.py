@@ -7,13 +7,18 @@ from functools import cache
 from typing import Any, NamedTuple
 
 
+@cache
+def _listed(features: str) -> frozenset[str]:
+    return frozenset(features.split(","))
+
+
 class Target(NamedTuple):
     triple: str
     cpu: str
     features: str
 
     def has(self, feature: str) -> bool:
-        return f"+{feature}" in self.features.split(",")
+        return f"+{feature}" in _listed(self.features)
 
     @property
     def intel(self) -> bool:

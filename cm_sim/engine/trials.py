@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -44,16 +44,19 @@ class Trials:
         self.errors: list[AddressError] = []
 
     def _run_group(self, members: np.ndarray, threads: int) -> np.ndarray:
-        size = self.group.axis.size
-        filled = np.resize(members, size)
+        size, count = self.group.axis.size, len(members)
+        taken: Any = np.resize(members, size)
+        given: Any = members
+        if count == size == members[-1] - members[0] + 1:
+            taken = given = slice(members[0], members[-1] + 1)
         inputs = [
-            np.ascontiguousarray(x[..., filled]) if sliced else x
+            np.ascontiguousarray(x[..., taken]) if sliced else x
             for x, sliced in zip(self.inputs, self.sliced, strict=True)
         ]
-        inputs[0][len(members) :] = False  # spare lanes are switched off
+        inputs[0] = np.arange(size) < count  # spare lanes are switched off
         results, counters, error = self.loaded.run(inputs, threads)
         for output, result in zip(self.outputs, results, strict=True):
-            output[..., members] = result[..., : len(members)]
+            output[..., given] = result[..., :count]
         self.errors += [error] if error else []
         return counters
 

@@ -207,5 +207,5 @@ def loop(
 
 def for_each(count: Value, step: Callable[[Field, Tree], Tree], state: Tree) -> Tree:
     """`for k in range(count): state = step(k, state)`, with k a scalar field."""
-    start: tuple[Any, Tree] = (0, state)
-    return loop(lambda pair: pair[0] < count, lambda pair: (pair[0] + 1, step(*pair)), start)[1]
+    start: tuple[Tree, Any] = (state, 0)
+    return loop(lambda pair: pair[1] < count, lambda pair: (step(pair[1], pair[0]), pair[1] + 1), start)[0]
