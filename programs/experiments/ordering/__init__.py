@@ -18,7 +18,7 @@ from programs.experiments.study import Study
 from programs.experiments.tables import Row, Table
 from trainer import Settings
 
-FULL = {"rows": 6000, "epochs": 600, "networks": 100, "paired": 64, "swept": 16}
+FULL = {"rows": 6000, "epochs": 600, "networks": 100, "paired": 64, "swept": 32}
 QUICK = {"rows": 1200, "epochs": 100, "networks": 12, "paired": 8, "swept": 4}
 NETWORKS = click.IntRange(2, MOST_NETWORKS)
 
@@ -34,7 +34,7 @@ NETWORKS = click.IntRange(2, MOST_NETWORKS)
 @click.option("--epochs", type=click.IntRange(2), help="For every network.  [default: 600]")
 @click.option("--networks", type=NETWORKS, help="Independent networks for each order.  [default: 100]")
 @click.option("--paired", type=NETWORKS, help="Networks trained in every order.  [default: 64]")
-@click.option("--swept", type=NETWORKS, help="How many of those the sweep trains again.  [default: 16]")
+@click.option("--swept", type=NETWORKS, help="How many of those the sweep trains again.  [default: 32]")
 def command(
     study: Study,
     data: str,
