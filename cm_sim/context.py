@@ -1,4 +1,4 @@
-"""The state in which an instruction is issued: the machine, who executes, the phase and the active processors."""
+"""The state in which an instruction is issued: machine, executor, phase and active processors."""
 
 from __future__ import annotations
 

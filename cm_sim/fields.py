@@ -201,13 +201,13 @@ def typing_of(x: Value) -> Any:
     )
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=4096, typed=True)  # typed, because np.dtype(float) == float
 def promoted(operation: str, *types: Any) -> np.dtype:
     """The type in which an operation works."""
-    dtype = np.result_type(*(each if isinstance(each, np.dtype) else each(0) for each in types[0::2]))
+    dtype = np.result_type(*(each if isinstance(each, np.dtype) else each(0) for each in types))
     typing = OPERATIONS[operation].typing
     if typing == "bits" and dtype.kind == "f":
-        given = " and ".join(getattr(each, "__name__", str(each)) for each in types[0::2])
+        given = " and ".join(getattr(each, "__name__", str(each)) for each in types)
         raise MachineError(
             f"{operation} needs booleans or integers of one kind, not {given}; convert with .astype"
         )
@@ -218,10 +218,7 @@ def promoted(operation: str, *types: Any) -> np.dtype:
 
 
 def common_type(operation: str, *operands: Value) -> np.dtype:
-    # Each type is followed by its class in the cache's key, because np.dtype(float) == float.
-    return promoted(
-        operation, *[part for x in operands for kind in [typing_of(x)] for part in (kind, type(kind))]
-    )
+    return promoted(operation, *map(typing_of, operands))
 
 
 def converted(x: Value, dtype: np.dtype) -> Field:

@@ -28,8 +28,8 @@ class Machine:
     """Inside `with Machine(...)`, instructions are charged to this machine's ledger.
 
     `description` (a built-in name or a TOML file) and `processors` say what is modelled. `threads` (for each
-    rank; by default its share of the cores) and `communicator` (mpi4py's; by default the launcher's ranks) say
-    what does the work. Neither changes a result. `communicator=False` is this process alone, even under a
+    rank; by default its share of the cores) and `communicator` (mpi4py's; by default the launcher's ranks)
+    say what does the work. Neither changes a result. `communicator=False` is this process alone, even under a
     launcher. With `compiled=False`, programs are interpreted.
     `on_compile` is called before kernels that are not in the cache are compiled.
     """

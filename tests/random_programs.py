@@ -76,6 +76,7 @@ class Writer:
     def move(self):
         axis = self.axis()
         x, index = self.pick(along=axis), self.pick("i") % axis.size
+        combiner = self.rng.choice(("max", "overwrite"))
         half = cm.Axis("half", (axis.size + 1) // 2)
         rest = cm.Axis("rest", axis.size - half.size)
 
@@ -87,7 +88,7 @@ class Writer:
             lambda: cm.shift(x, axis, self.rng.randint(-9, 9), self.rng.choice((None, 1))),
             lambda: cm.get(x, axis, index),
             lambda: cm.get(x, axis, self.rng.randrange(axis.size)),
-            lambda: cm.send(self.pick(x.dtype.kind).astype(x.dtype), index, x, axis, self.rng.choice(("max", "overwrite"))),
+            lambda: cm.send(self.pick(x.dtype.kind).astype(x.dtype), index, x, axis, combiner),
             lambda: cm.send(x, index, x, axis, "add"),
             rejoined,
             lambda: cm.rank(self.pick("i", axis), axis),

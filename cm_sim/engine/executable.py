@@ -6,6 +6,7 @@ import ctypes
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,13 +77,13 @@ class Instance:
         self.frame = np.zeros(frame.HEADER + plan.counters + len(plan.slots), np.int64)
         self.memory: dict[int, np.ndarray] = {}  # by address, since buffers trade places
         self._large: list[tuple[int, int]] = []
-        small = []
+        small: list[tuple[int, int]] = []
         for (kind, what), slot in plan.slots.items():
             if kind != "buffer":
                 self.frame[slot] = plan.number(kind, what)
             elif what.op != "input" and not is_swept(what):
                 (self._large if plan.size(what) >= POOLED_FROM else small).append((slot, plan.size(what)))
-        starts = np.cumsum([0] + [(size // LINE + 1) * LINE for _, size in small])
+        starts = [0, *accumulate((size // LINE + 1) * LINE for _, size in small)]
         arena = aligned_empty((starts[-1],), BYTE)
         arena[:] = 0  # stray bits in padding could be subnormal numbers, which are slow
         for (slot, size), start in zip(small, starts, strict=False):

@@ -131,12 +131,9 @@ class Expressions:
             for part, step in parts:
                 if isinstance(part, Span):
                     # Padding takes the unused lanes, which saves a mask.
-                    roomy = (
-                        axis == order[-1] and part.in_lanes and isinstance(extent, int) and len(parts) == 1
-                    )
-                    part = (
-                        self.span(part.shape) if roomy and part.reach and part.reach <= extent else part
-                    ).name
+                    room = extent if isinstance(extent, int) and axis == order[-1] and len(parts) == 1 else 0
+                    fits = part.in_lanes and part.reach is not None and part.reach <= room
+                    part = (self.span(part.shape) if fits else part).name
                 pairs += [part, times(step, stride)]
             offsets.insert(0, times(at, stride))
             stride = times(stride, extent)

@@ -59,7 +59,8 @@ def _group_size(loop: Value, over: Axis) -> int:
 def _group(loop: Value, over: Axis) -> tuple[Group, list[Value]]:
     """The loop with a short axis in place of the trials', and the values that it takes from outside."""
     axis = Axis(over.name, _group_size(loop, over))
-    region, outside, copies = Region(0), [], {}
+    region, outside = Region(0), []
+    copies: dict[Value, Value] = {}
 
     def swapped(part: Any) -> Any:
         return tuple(map(swapped, part)) if isinstance(part, tuple) else axis if part == over else part

@@ -72,7 +72,7 @@ def optimised(source: str, symbol: str) -> Any:
     exec(source, names)
     function = names["kernel"]
     function.__name__ = symbol
-    flags = compiler.Flags()
+    flags: Any = compiler.Flags()
     flags.error_model, flags.nrt = "numpy", False
     contexts = registry.cpu_target.typing_context, registry.cpu_target.target_context
     with global_compiler_lock:

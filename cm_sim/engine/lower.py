@@ -110,7 +110,9 @@ def _sparse(value: Value, add: Add) -> Value:
         if value.op == "dot":
             fits = value.axis == axis and axis in other.grid
         else:
-            fits = axis not in other.grid and other.grid and set(value.operands[2].grid) == set(value.grid)
+            fits = (
+                axis not in other.grid and bool(other.grid) and set(value.operands[2].grid) == set(value.grid)
+            )
         if fits:
             listed = Axis(f"set places of {axis.name}", axis.size + 1 + PICK_LANES)
             picks = add(Value("picks", (listed,), np.dtype(np.uint16), flags, axis=axis))

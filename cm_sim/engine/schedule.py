@@ -142,7 +142,8 @@ class Scheduler:
             )
             return Tile(lanes, _columns(registers, 4 if registers <= 4 or orders or not slow else 2), width)
         # A sum of products: each value loaded serves a whole row or column of running totals.
-        budget //= min(2, len(orders))
+        if any(len(x.grid) > len(root.grid) for x in inside):
+            budget //= 2  # the terms take registers too
         columns, down = _columns(registers, max(2, budget // 6)), order[-2]
         most = min(8, budget // columns)
         if down.varying:
