@@ -1,0 +1,3 @@
+"""Each module is a group: `rows(options)` lists its rows, and measures nothing until one is asked to."""
+
+NAMES = ("online", "batch", "wide", "ensembles", "usps", "mnist", "programs")

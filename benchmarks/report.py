@@ -1,0 +1,151 @@
+"""Measured rows as text, as Markdown, and in a JSON file."""
+
+from __future__ import annotations
+
+import json
+import math
+import platform
+import re
+from dataclasses import asdict, dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import click
+
+from benchmarks.groups import NAMES
+from benchmarks.rows import Figures
+
+FORMAT = 1
+PACKAGES = ("numba", "numpy", "scipy", "scikit-learn", "pandas", "jax", "torch")
+MARKED = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- end of table -->)", re.DOTALL)
+
+
+@dataclass
+class Line:
+    group: str
+    name: str
+    target: float | None
+    figures: Figures
+
+    @property
+    def short(self) -> bool:
+        ratio = self.figures.ratio
+        return ratio is not None and self.target is not None and ratio < self.target
+
+    def cells(self) -> list[str]:
+        """Ours, the best peer, its figure, the ratio and the target."""
+        figures, peer = self.figures, self.figures.best
+        return [
+            _amount(figures.ours, figures.unit),
+            peer or "",
+            _amount(figures.peers[peer], figures.unit) if peer else "",
+            "" if figures.ratio is None else f"{figures.ratio:.2f}x",
+            "" if self.target is None else f"{self.target:.3g}x" + " (short)" * self.short,
+        ]
+
+    def text(self, every_peer: bool) -> str:
+        ours, peer, theirs, ratio, target = self.cells()
+        lines = [f"{self.name:<68} {ours:>9}  {peer:>20} {theirs:>9} {ratio:>8}  {target}"]
+        if every_peer and len(peers := self.figures.peers) > 1:
+            lines.append(
+                "; ".join(f"{name} {_amount(each, self.figures.unit)}" for name, each in peers.items())
+            )
+        return "\n    ".join(lines + self.figures.notes)
+
+
+HEADING = f"{'':<68} {'cm-sim':>9}  {'fastest peer':>20} {'':>9} {'ratio':>8}  target"
+
+
+def _amount(value: float | None, unit: str) -> str:
+    if value is None or not unit or math.isinf(value):
+        return ""
+    scale, unit = (
+        (1e-6, "MB")
+        if unit == "bytes"
+        else (1, "s")
+        if value >= 1
+        else (1e3, "ms")
+        if value >= 1e-3
+        else (1e6, "µs")
+    )
+    return f"{value * scale:.0f} {unit}" if value * scale >= 100 else f"{value * scale:#.3g} {unit}"
+
+
+def conditions(cores: int, seed: int) -> str:
+    """The hardware, libraries and options, as a sentence."""
+    import numpy  # noqa: F401 (so that its BLAS is loaded)
+    from threadpoolctl import threadpool_info
+
+    listing = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
+    versions = [f"Python {platform.python_version()}"]
+    versions += [
+        f"{name} {found.version}" for name in PACKAGES for found in [*metadata.distributions(name=name)][:1]
+    ]
+    kernels = sorted({each["architecture"] for each in threadpool_info() if each.get("architecture")})
+    blas = f"; BLAS kernels for {', '.join(kernels)}" if kernels else ""
+    processor = named[1] if named else platform.processor()
+    return f"{processor}, {cores} core{'s' * (cores > 1)}, seed {seed}; {', '.join(versions)}{blas}."
+
+
+@dataclass
+class Table:
+    conditions: str
+    lines: dict[tuple[str, str], Line] = field(default_factory=dict)
+
+    def add(self, line: Line) -> None:
+        self.lines[line.group, line.name] = line
+
+    @classmethod
+    def load(cls, path: Path) -> Table:
+        try:
+            saved = json.loads(path.read_text(encoding="utf-8"))
+            if saved["format"] != FORMAT:
+                raise ValueError
+            table = cls(saved["conditions"])
+            for row in saved["rows"]:
+                ours = math.inf if row["ratio"] == 0 else row["ours"]
+                figures = Figures(ours, row["peers"], row["unit"], row["notes"])
+                table.add(Line(row["group"], row["name"], row["target"], figures))
+        except (OSError, ValueError, KeyError, TypeError):
+            raise click.ClickException(
+                f"{path} holds no benchmarks in format {FORMAT}; name another file"
+            ) from None
+        return table
+
+    def save(self, path: Path) -> None:
+        def plain(line: Line) -> dict[str, Any]:
+            figures = line.figures
+            ours = None if figures.ours == math.inf else figures.ours
+            judged = {
+                "ours": ours,
+                "fastest_peer": figures.best,
+                "ratio": figures.ratio,
+                "target": line.target,
+            }
+            return {"group": line.group, "name": line.name} | asdict(figures) | judged
+
+        saved = {"format": FORMAT, "conditions": self.conditions, "rows": [*map(plain, self.lines.values())]}
+        path.write_text(json.dumps(saved, indent=1) + "\n", encoding="utf-8")
+
+    def markdown(self) -> str:
+        parts = [self.conditions]
+        for group in NAMES:
+            rows = [
+                [line.name + "".join(f" ({note})" for note in line.figures.notes), *line.cells()]
+                for line in self.lines.values()
+                if line.group == group
+            ]
+            if rows:
+                parts += ["", f"| `{group}` | cm-sim | Fastest peer | Its figure | Ratio | Target |"]
+                parts += ["|---|--:|---|--:|--:|---|", *(f"| {' | '.join(row)} |" for row in rows)]
+        return "\n".join(parts) + "\n"
+
+    def write_into(self, page: Path) -> None:
+        text, found = MARKED.subn(lambda _: self.markdown(), page.read_text(encoding="utf-8"))
+        if not found:
+            raise click.ClickException(
+                f"{page} lacks the lines <!-- table --> and <!-- end of table -->; add them"
+            )
+        page.write_text(text, encoding="utf-8")
