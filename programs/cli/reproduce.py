@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
+from programs.cli.data_options import Command
+from programs.cli.train_options import machine_options
 from programs.experiments.study import Study
 
 # Each is the `command` of the module of its name in programs.experiments.
@@ -20,7 +22,7 @@ EXPERIMENTS = {
     "ordering": "Dendek and Mandziuk's ordering of training patterns.",
 }
 
-folder_options = (
+_FOLDER_OPTIONS = (
     click.option(
         "--out", type=Path, metavar="FOLDER", help="For CSV, JSON and plots.  [default: new, in runs/]"
     ),
@@ -30,13 +32,24 @@ folder_options = (
 )
 _OPTIONS = (
     click.option("--quick", is_flag=True, help="A smaller form that takes under a minute."),
-    click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True),
-    click.option("--machine", default="cm2", show_default=True, help="The modelled machine, or a TOML file."),
-    click.option("--processors", type=int, help="Its size.  [default: the machine's own]"),
-    click.option("--threads", type=int, help="For each rank.  [default: its share of the cores]"),
-    *folder_options,
+    click.option(
+        "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Chooses the starts.  [default: 0]"
+    ),
+    machine_options(),
+    *_FOLDER_OPTIONS,
 )
 _SHARED = ("quick", "seed", "machine", "processors", "threads", "out", "resume", "overwrite", "as_json")
+
+
+def _with(options: Sequence[Callable[[Command], Command]], command: Command) -> Command:
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def folder_options(command: Command) -> Command:
+    """Add the arguments `out`, `resume`, `overwrite` and `as_json` of a `Study`."""
+    return _with(_FOLDER_OPTIONS, command)
 
 
 def experiment(name: str) -> Callable[[Callable[..., None]], click.Command]:
@@ -48,9 +61,7 @@ def experiment(name: str) -> Callable[[Callable[..., None]], click.Command]:
             with Study(name, **{key: options.pop(key) for key in _SHARED}) as study:
                 function(study, **options)
 
-        for option in reversed(_OPTIONS):
-            option(run)
-        return click.command(name)(run)
+        return click.command(name)(_with(_OPTIONS, run))
 
     return decorate
 

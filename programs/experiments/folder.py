@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cm_sim import MachineError
+from trainer.files import replacing
 
 FORMAT = 1
 RESULTS = "results.json"
@@ -103,7 +104,5 @@ def _part_name(key: str) -> str:
 
 
 def _replace(path: Path, text: str) -> None:
-    """An interruption leaves the old file or the new one, never half of either."""
-    draft = path.with_name(f".{path.name}.part")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    with replacing(path) as file:
+        file.write(text.encode())

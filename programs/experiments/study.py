@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import json
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 import cm_sim as cm
 from cm_sim.costs.text import printable
 from programs.experiments.folder import Folder, new_folder
 from programs.experiments.tables import Table, plain, wrapped
-
-LINE_SECONDS = 2.0  # between lines of progress, when they cannot overwrite one another
+from programs.progress import Status
+from trainer.checkpoints import on_rank_zero
 
 
 class Study:
@@ -47,16 +44,16 @@ class Study:
         self._tables: dict[str, Any] = {}
         self._notes: list[str] = []
         self._doing = ""
-        self._status: Any = None
-        self._began = self._last_line = time.monotonic()
+        self._status = Status()
         self.description = self.machine().description
 
-    def machine(self) -> cm.Machine:
-        """The machine that the options describe, with an empty ledger."""
+    def machine(self, alone: bool = False) -> cm.Machine:
+        """The machine that the options describe, with an empty ledger; if `alone`, on this rank only."""
         return cm.Machine(
             self._machine,
             self._processors,
-            threads=self._threads,
+            threads=self.world.cores if self._threads is None else self._threads,
+            communicator=False if alone else None,
             on_compile=lambda: self.progress("compiling kernels"),
         )
 
@@ -68,48 +65,55 @@ class Study:
         """
         shared = {"experiment": self.name, "quick": self.quick, "seed": self.seed}
         modelled = {"machine": self.description.name, "processors": self.description.processors}
-        refusal = None
-        if self.world.rank == 0:
-            try:
-                path = self._out or new_folder(self.name)
-                self._folder = Folder(
-                    path, plain(shared | modelled | settings), self._resume, self._overwrite
-                )
-            except (cm.MachineError, OSError) as error:
-                refusal = str(error)
-        if refusal := self.world.gather(refusal)[0]:
-            raise cm.MachineError(refusal)
+
+        def take() -> None:
+            path = self._out or new_folder(self.name)
+            self._folder = Folder(path, plain(shared | modelled | settings), self._resume, self._overwrite)
+
+        on_rank_zero(take)
 
     def part(self, label: str, compute: Callable[[], Any], place: tuple[int, int] | None = None) -> Any:
         """`compute()`, or its saved value when resuming, in JSON's types: arrays come back as lists.
 
         `label` is unique in the study, and is shown as progress, after `place`: (number, out of).
         """
-        text = self.world.gather(self._folder.part(label) if self._folder else None)[0]
+        text = self._saved(label)
         if text is None:
-            self._doing = f"[{place[0]}/{place[1]}] {label}" if place else label
-            self.progress()
-            text = json.dumps(compute(), default=lambda array: np.asarray(array).tolist())
-            self._doing = ""
-            if self._folder:
-                self._folder.save_part(label, text)
+            text = self._computed(label, compute, place)
+            self._save(label, text)
         return json.loads(text)
+
+    def dealt(self, parts: Mapping[str, Callable[[], Any]], place: tuple[int, int]) -> list[Any]:
+        """Several parts, from `place` on. Each rank computes its own, on `machine(alone=True)`."""
+        texts = {label: self._saved(label) for label in parts}
+        pending = [(number, label) for number, label in enumerate(parts, place[0]) if texts[label] is None]
+        for start in range(0, len(pending), self.world.size):
+            hand, ours = pending[start : start + self.world.size], ""
+            if self.world.rank < len(hand):
+                number, label = hand[self.world.rank]
+                ours = self._computed(label, parts[label], (number, place[1]))
+            for (_, label), text in zip(hand, self.world.gather(ours), strict=False):
+                texts[label] = text
+                self._save(label, text)
+        return [json.loads(text or "") for text in texts.values()]
+
+    def _saved(self, label: str) -> str | None:
+        return on_rank_zero(lambda: self._folder.part(label) if self._folder else None)
+
+    def _save(self, label: str, text: str) -> None:
+        if self._folder:
+            self._folder.save_part(label, text)
+
+    def _computed(self, label: str, compute: Callable[[], Any], place: tuple[int, int] | None) -> str:
+        self._doing = f"[{place[0]}/{place[1]}] {label}" if place else label
+        self.progress()
+        text = json.dumps(compute(), default=lambda array: array.tolist())
+        self._doing = ""
+        return text
 
     def progress(self, detail: str = "") -> None:
         """Say on standard error how the present part is going. Call it as often as you like."""
-        if self.world.rank:
-            return
-        now, text = time.monotonic(), printable(": ".join(filter(None, (self._doing, detail))))
-        if sys.stderr.isatty() and self.world.size == 1:
-            from rich.console import Console
-            from rich.text import Text
-
-            self._status = self._status or Console(stderr=True).status("")
-            self._status.update(Text(text))
-            self._status.start()
-        elif now - self._last_line >= LINE_SECONDS:
-            self._last_line = now
-            print(f"{now - self._began:5.0f} s  {text}", file=sys.stderr, flush=True)
+        self._status.show(": ".join(filter(None, (self._doing, detail))))
 
     def say(self, text: str) -> None:
         """Print a paragraph, and keep it among the results' notes."""
@@ -136,7 +140,7 @@ class Study:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._hide_status()
+        self._status.hide()
         if self._folder is None:
             return
         if kind is None:
@@ -148,10 +152,6 @@ class Study:
             print(f"\nInterrupted. To go on, add --resume --out {self._folder.path}", file=sys.stderr)
 
     def _print(self, text: str) -> None:
-        self._hide_status()
+        self._status.hide()
         if self.world.rank == 0 and not self._as_json:
             print(text, end="\n\n", flush=True)
-
-    def _hide_status(self) -> None:
-        if self._status:
-            self._status.stop()

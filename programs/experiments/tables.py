@@ -8,12 +8,14 @@ import math
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cm_sim.costs.text import columns as aligned
 from cm_sim.costs.text import printable
+from programs.spreadsheet import inert
 
 Row = dict[str, Any]
 NOTE_WIDTH = 110
@@ -57,8 +59,11 @@ class Table:
         depth = max(map(len, headings))
         heads = list(zip(*([""] * (depth - len(lines)) + lines for lines in headings), strict=True))
         cells = [[column.text(row) for column in self.columns] for row in self.rows]
-        words = next((k for k, column in enumerate(self.columns) if column.style), len(self.columns))
+        words = len([*takewhile(self._holds_words, self.columns)])
         return "\n".join([printable(self.title), aligned([*heads, *cells], words), *map(wrapped, self.notes)])
+
+    def _holds_words(self, column: Column) -> bool:
+        return all(isinstance(row.get(column.key), str | None) for row in self.rows)
 
     def to_dict(self) -> dict[str, Any]:
         return {"title": self.title, "rows": self.rows, "notes": list(self.notes)}
@@ -68,7 +73,10 @@ class Table:
         keys = list(dict.fromkeys(key for row in self.rows for key in row))
         writer = csv.DictWriter(text, keys, lineterminator="\n")
         writer.writeheader()
-        writer.writerows({key: _inert(value) for key, value in row.items()} for row in self.rows)
+        writer.writerows(
+            {key: inert(value) if isinstance(value, str) else value for key, value in row.items()}
+            for row in self.rows
+        )
         return text.getvalue()
 
 
@@ -85,8 +93,3 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(each) for each in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _inert(cell: Any) -> Any:
-    """Text that a spreadsheet will not take for a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

@@ -1,0 +1,1 @@
+"""What `cmsim compare` runs, prints and draws."""
