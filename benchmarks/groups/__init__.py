@@ -1,3 +1,7 @@
 """Each module is a group: `rows(options)` lists its rows, and measures nothing until one is asked to."""
 
-NAMES = ("online", "batch", "wide", "ensembles", "usps", "mnist", "programs")
+NAMES = (
+    *("online", "batch", "wide", "ensembles", "usps", "mnist", "programs", "scaling", "startup", "memory"),
+    *("elementwise", "scans", "moves", "sorting", "interpreted"),
+    *("networks", "optimizers", "gallery", "ordering", "files", "estimators", "commands"),
+)
