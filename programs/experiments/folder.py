@@ -77,10 +77,12 @@ class Folder:
         return document
 
     def part(self, key: str) -> str | None:
-        """The JSON text of a finished part."""
+        """The JSON text of a finished part. One that is missing or damaged has to be done again."""
         name = _part_name(key)
-        present = name in self.files and (self.path / name).exists()
-        return (self.path / name).read_text(encoding="utf-8") if present else None
+        try:
+            return json.dumps(json.loads((self.path / name).read_bytes())) if name in self.files else None
+        except (FileNotFoundError, ValueError):
+            return None
 
     def save_part(self, key: str, text: str) -> None:
         self.write(_part_name(key), text)
