@@ -97,14 +97,28 @@ def test_every_optimiser_follows_the_dense_path(optimizer, trials):
     np.testing.assert_allclose(line.weights, dense.weights, 1e-7, 1e-9)
 
 
-def test_shortcuts_learn_parity_with_one_hidden_unit(launch):
+def test_shortcuts_learn_parity_with_one_hidden_unit():
     """Without shortcuts one hidden unit cannot do it, since the output is then monotonic in one sum."""
-    options = ("--hidden", 1, "--wiring", "shortcut", "--trials", 10, "--epochs", 400, "--json")
-    alone, shared = (
-        json.loads(launch("cmsim", "train", "parity:2", *options, ranks=n).stdout) for n in (None, 2)
-    )
-    assert sum(trial["train_accuracy"] == 1 for trial in alone["trials"]) >= 5
-    assert (alone["weights_sha256"], alone["modelled"]) == (shared["weights_sha256"], shared["modelled"])
+
+    def solved(wiring):
+        settings = trainer.Settings(hidden=(1,), wiring=wiring, trials=10, epochs=150)
+        with cm.Machine(compiled=False):
+            return sum(
+                trial.train_accuracy == 1 for trial in trainer.train(data.load("parity:2"), settings).trials
+            )
+
+    assert solved("shortcut") >= 7
+    assert solved("full") == 0
+
+
+def test_a_file_of_links_trains_on_ranks_and_predicts_without_the_file(launch, tmp_path):
+    (tmp_path / "net").write_text("i0 h0\ni1 h0\nh0 o0\ni0 o0\ni1 o0\n")
+    options = ("--hidden", 1, "--wiring", "net", "--optimizer", "rprop", "--trials", 4, "--epochs", 300)
+    run = json.loads(launch("cmsim", "train", "parity:2", *options, "--json", "--out", "run", ranks=2).stdout)
+    assert any(trial["train_accuracy"] == 1 for trial in run["trials"])
+    (tmp_path / "net").unlink()
+    rows = launch("cmsim", "predict", "run", "parity:2").stdout.splitlines()[1:]
+    assert [row.split(",")[0] for row in rows] == ["0", "1", "1", "0"]
 
 
 def test_named_wirings():

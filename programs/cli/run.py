@@ -21,8 +21,6 @@ from trainer.capacity import available_bytes
 from trainer.checkpoints import on_rank_zero
 from trainer.files import replacing
 
-BYTES_FOR_EACH_VALUE = 200  # of the hungriest program, with its problem and its check
-
 
 @click.command()
 @click.argument("programs", nargs=-1, metavar="[PROGRAM]...")
@@ -73,7 +71,7 @@ def command(
         return _say(columns([[name, module.__doc__ or ""] for name, module in modules.items()], left=2))
     if show == "source":
         return _say("\n".join(map(inspect.getsource, modules.values())))
-    on_rank_zero(lambda: _check_memory(max(sizes)))
+    on_rank_zero(lambda: _check_memory(max(sizes), max(gallery.BYTES_FOR_EACH_VALUE[name] for name in names)))
     cases = [(name, size) for name in modules for size in sizes]
     if show:
         examples = (posed(name, size, seed) for name, size in cases)
@@ -105,12 +103,12 @@ def _say(text: str) -> None:
         click.echo(text)
 
 
-def _check_memory(size: int) -> None:
-    need, free = size * BYTES_FOR_EACH_VALUE, available_bytes()
+def _check_memory(size: int, each: int) -> None:
+    need, free = size * each, available_bytes()
     if need > free:
         raise cm.MachineError(
             f"size {size:,} may need {format_bytes(need)} of memory, and {format_bytes(free)} is free; "
-            f"use a --size up to {free // BYTES_FOR_EACH_VALUE:,}"
+            f"use a --size up to {free // each:,}"
         )
 
 

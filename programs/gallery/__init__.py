@@ -11,22 +11,24 @@ import numpy as np
 
 import cm_sim as cm
 
-NAMES = (
-    "scan",
-    "hillis-steele-scan",
-    "work-efficient-scan",
-    "sort",
-    "radix-sort",
-    "bitonic-sort",
-    "quicksort",
-    "list-ranking",
-    "connected-components",
-    "sparse-matvec",
-    "cannon",
-    "jacobi",
-    "life",
-    "line-of-sight",
-)
+# Each program, and roughly the host memory that a run takes for each value, problem and check included.
+BYTES_FOR_EACH_VALUE = {
+    "scan": 40,
+    "hillis-steele-scan": 120,
+    "work-efficient-scan": 60,
+    "sort": 20,
+    "radix-sort": 150,
+    "bitonic-sort": 180,
+    "quicksort": 440,
+    "list-ranking": 230,
+    "connected-components": 180,
+    "sparse-matvec": 50,
+    "cannon": 150,
+    "jacobi": 250,
+    "life": 40,
+    "line-of-sight": 60,
+}
+NAMES = tuple(BYTES_FOR_EACH_VALUE)
 
 
 class Example(NamedTuple):

@@ -33,7 +33,7 @@ def test_compiled_with_the_same_ledger(name):
 
 
 def test_three_ranks_give_the_same_answers_and_costs(launch):
-    shared = json.loads(launch("cmsim", "run", "all", "--size", 300, "--json", ranks=3).stdout)
+    shared = json.loads(launch("cmsim", "run", "all", "--size", 300, "--interpret", "--json", ranks=3).stdout)
     alone = [run(name, 300, 0, cm.Machine(compiled=False)).document for name in gallery.NAMES]
     assert [each["modelled"] for each in shared] == [each["modelled"] for each in alone]
     assert all(each["correct"] and each["measured"]["ranks"] == 3 for each in shared)

@@ -1,4 +1,4 @@
-"""Seeded cases for the properties, and their runner: `python -m instructions.cases MODE` under any launcher.
+"""Seeded cases, and their runner: `python -m instructions.cases interpreted|compiled [SCALE]`, on any ranks.
 
 A variant number decides a case's program (operator, type, layout, context), and the length decides only its
 data, so that all the lengths of one variant share their kernels.
@@ -113,11 +113,14 @@ class Case:
 ONE = cm.Axis("one", 1)
 
 
-def check(prop, variants, compiled, lengths=LENGTHS):
-    """Hold the machine to a property. Returns digests of all the results' bits, and of the ledgers."""
+def check(prop, variants, compiled, quick=False):
+    """Hold the machine to a property. Returns digests of all the results' bits, and of the ledgers.
+
+    A quick check takes only the first variant through every length, and the others at one of several leaves.
+    """
     results, ledgers = hashlib.sha256(), hashlib.sha256()
     for variant in range(variants):
-        for length in lengths:
+        for length in [LENGTHS[-1 - variant % 2]] if quick and variant else LENGTHS:
             with cm.Machine("pram", 4, compiled=compiled, threads=1) as machine:
                 case = Case(prop.__name__, variant, length)
                 try:
@@ -131,10 +134,14 @@ def check(prop, variants, compiled, lengths=LENGTHS):
     return {"results": results.hexdigest(), "ledgers": ledgers.hexdigest()}
 
 
-def check_all(compiled, scale=1):
+def check_all(compiled, scale=None):
+    """A quick pass over every property or, with a scale, that many times the variants at every length."""
     from instructions.properties import PROPERTIES
 
-    return {prop.__name__: check(prop, scale * few, compiled) for prop, few in PROPERTIES.items()}
+    return {
+        prop.__name__: check(prop, (scale or 1) * few, compiled, quick=scale is None)
+        for prop, few in PROPERTIES.items()
+    }
 
 
 if __name__ == "__main__":

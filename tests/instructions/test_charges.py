@@ -68,3 +68,28 @@ def test_a_scan_with_a_function_takes_logarithmic_steps_and_linear_work():
     small, large = cost(2**5), cost(2**10)
     assert large.steps <= 2.2 * small.steps
     assert large.work / 2**10 <= 1.1 * small.work / 2**5
+
+
+def test_the_cost_rules_of_the_manual():
+    n, v, lg = 1024, 16, 6  # on 64 processors
+    axis = cm.Axis("i", n)
+    x = cm.address(axis)
+    fours = x // 4
+    rules = [
+        (lambda: x + x, v),
+        (lambda: cm.broadcast(1, axis), lg),
+        (lambda: cm.spread_from(x, axis, 3), lg),
+        (lambda: cm.reduce(x, axis), v + lg),
+        (lambda: cm.scan(x, axis), 2 * v + 2 * lg),
+        (lambda: cm.shift(x, axis, 3), v + 3),
+        (lambda: cm.shift(x, axis, 100), v + v),
+        (lambda: cm.rename(x, axis, cm.Axis("k", n)), 2 * v),
+        (lambda: cm.get(x, axis, fours), v + v + 2),
+        (lambda: cm.send(x, fours, x, axis, "add"), v + v + 2),
+        (lambda: cm.rank(x, axis), v * (4 + lg * (lg + 1))),
+        (x.to_numpy, 2 * v),
+    ]
+    for number, (instruction, steps) in enumerate(rules):
+        with cm.Machine("pram", 64) as machine:
+            instruction()
+        assert machine.report().steps == steps, number

@@ -106,8 +106,8 @@ def definitions(bits):
 
 
 def test_every_operation_has_a_definition():
-    """The compiler alone issues "fma", and the property of `cm.random` covers "mix"."""
-    assert set(definitions(64)) == set(OPERATIONS) - {"fma", "mix"}
+    """The compiler alone issues the fused multiply-adds, and the property of `cm.random` covers "mix"."""
+    assert set(definitions(64)) == set(OPERATIONS) - {"fma", "fms", "fnma", "mix"}
 
 
 def working_type(name, dtype):
