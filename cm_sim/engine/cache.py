@@ -10,6 +10,7 @@ import contextlib
 import hashlib
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterable
 from functools import cache
 from importlib.metadata import version
@@ -21,26 +22,44 @@ import platformdirs
 from cm_sim.engine.target import llvm, target, target_machine
 
 # The files whose text goes into every kernel.
-HELPERS = ("../operations.py", "functions.py", "vectors.py", "tiles.py", "access.py", "frame.py", "jit.py")
+HELPERS = (
+    "../operations.py",
+    "functions.py",
+    "vectors.py",
+    "tiles.py",
+    "access.py",
+    "frame.py",
+    "jit.py",
+    "target.py",
+)
 CHECKSUM_BYTES = hashlib.sha256().digest_size
+LOCK_SECONDS = 30  # then the holder may be stopped or gone, and a waiting process compiles for itself
 
 _addresses: dict[str, int] = {}
 _lock = threading.Lock()
 
 
 def folder() -> Path:
-    return Path(os.environ.get("CM_SIM_CACHE") or platformdirs.user_cache_dir("cm-sim")) / "kernels"
+    return Path(os.environ.get("CM_SIM_CACHE") or platformdirs.user_cache_dir("cm-sim"), "kernels")
 
 
-def usable_folder() -> Path | None:
-    """The cache, unless it cannot be made or others could put code in it."""
+def objection() -> str | None:
+    """Why the cache cannot be used: it cannot be made, or others could put code in it."""
+    path = folder()
     try:
-        path = folder()
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = path.stat()
-    except OSError:
-        return None
-    return path if status.st_uid == os.getuid() and not status.st_mode & 0o022 else None
+    except OSError as error:
+        return f"{path} cannot be made ({error.strerror}); set CM_SIM_CACHE to a folder of your own"
+    if status.st_uid not in (os.getuid(), 0) or status.st_mode & 0o022:
+        return f"other users can write to {path}; set CM_SIM_CACHE to a folder of your own"
+    return None
+
+
+def _usable_folder() -> Path | None:
+    if reason := objection():
+        warnings.warn(f"kernels are compiled anew for every run, because {reason}", stacklevel=1)
+    return None if reason else folder()
 
 
 @cache
@@ -82,7 +101,7 @@ def _compile(place: Path | None, symbol: str, source: str, wait: bool) -> bytes 
     with contextlib.ExitStack() as held:
         try:
             held.enter_context(
-                filelock.FileLock(place / f"{symbol}.lock").acquire(timeout=120 if wait else 0)
+                filelock.FileLock(place / f"{symbol}.lock").acquire(timeout=LOCK_SECONDS if wait else 0)
             )
         except filelock.Timeout:
             if not wait:
@@ -106,7 +125,7 @@ def load(sources: Iterable[str], on_compile: Callable[[], object] | None) -> dic
     with _lock:
         wanted = dict.fromkeys(sources)
         symbols = {source: _symbol(source) for source in wanted if source not in _addresses}
-        place = usable_folder() if symbols else None
+        place = _usable_folder() if symbols else None
         codes = {source: _read(place, symbol) for source, symbol in symbols.items()}
         if None in codes.values() and on_compile is not None:
             on_compile()

@@ -1,87 +1,215 @@
-"""Finding out how this process was started, and starting MPI only if it was by a launcher."""
+"""Starting MPI, only under a launcher or on request, and ending the whole job when one rank fails."""
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import os
+import signal
 import sys
+import time
 import traceback
+import warnings
 from functools import cache
 from types import TracebackType
-from typing import Any, NamedTuple
+from typing import Any, NoReturn
 
+from cm_sim.errors import MachineError
+from cm_sim.ranks import departures, launchers
+from cm_sim.ranks.departures import Farewell, account, say
+from cm_sim.ranks.launchers import Launcher, launcher
 from cm_sim.ranks.world import World
 
-# Each launcher's name, and the variables in which it gives the number of ranks and this one's.
-LAUNCHERS = (
-    ("Open MPI's mpiexec", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("a PMI launcher such as MPICH's mpiexec", "PMI_SIZE", "PMI_RANK"),
-    ("Slurm's srun", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
-)
+NO_LIBRARY = "mpi4py finds no MPI library; load your site's MPI, or install cm-sim with its mpich extra"
+INTERRUPTED = 128 + signal.SIGINT
+
+_joined: list[tuple[Any, World]] = []
+_guarded: int | None = None  # the process that must take leave of other ranks
 
 
-class Launcher(NamedTuple):
-    name: str
-    size: int
-    rank: int
+class LaunchError(MachineError):
+    """A launcher started several ranks, but they cannot reach one another."""
 
 
-def launcher() -> Launcher | None:
-    for name, size, rank in LAUNCHERS:
-        if os.environ.get(size, "").isdigit():
-            return Launcher(name, int(os.environ[size]), int(os.environ.get(rank, 0)))
-    return None
-
-
-def library() -> str:
-    """The MPI library that mpi4py finds, without starting it."""
+def library() -> str | None:
+    """The name of the MPI library that mpi4py finds, without starting it."""
     import mpi4py
 
-    if "mpi4py.MPI" not in sys.modules:
-        mpi4py.rc(initialize=False, finalize=True)
+    before = mpi4py.rc.initialize, mpi4py.rc.finalize
+    mpi4py.rc(initialize=False, finalize=True)
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError):
+        return None
+    finally:
+        mpi4py.rc.initialize, mpi4py.rc.finalize = before
+    title = MPI.Get_library_version().splitlines()[0].split(",")[0]
+    return " ".join(title.strip("\0").replace("Version:", "").split())
+
+
+def _running() -> Any:
+    """mpi4py's MPI module, if MPI has started and not ended."""
+    module = sys.modules.get("mpi4py.MPI")
+    return module if module and module.Is_initialized() and not module.Is_finalized() else None
+
+
+def _start(started: Launcher, last_words: str | None = None) -> Any:
+    """The communicator of all the launcher's ranks."""
+    opening, name = f"{started.name} started {started.size} ranks, but", library()
+    if name is None:
+        raise LaunchError(f"{opening} {NO_LIBRARY}")
     from mpi4py import MPI
 
-    return " ".join(MPI.Get_library_version().splitlines()[0].split(",")[0].strip("\0").split())
+    mismatch = f"{opening} the library, {name}, {{}}; use the library's own launcher (cmsim doctor finds it)"
+    with contextlib.ExitStack() as stack:
+        if not MPI.Is_initialized():
+            without_pmix = name.startswith("MPICH") and "pmix" not in MPI.Get_library_version().lower()
+            if started.name == launchers.OPEN_MPI and without_pmix:  # MPI_Init would end the process
+                raise LaunchError(mismatch.format("cannot join them"))
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings(
+                "ignore", "suspicious MPI execution"
+            )  # every rank's guess; we check below
+            if last_words or started.local_size > 1:
+                from cm_sim.ranks.watch import watched
+
+                place = started.local_size, started.local_rank
+                stack.enter_context(watched(*place, last_words, departures.PATIENCE))
+            MPI.Init_thread(MPI.THREAD_SERIALIZED)
+        if MPI.COMM_WORLD.size != started.size:
+            raise LaunchError(mismatch.format(f"sees {MPI.COMM_WORLD.size}"))
+        if last_words:
+            _join(MPI.COMM_WORLD)
+    return MPI.COMM_WORLD
 
 
 @cache
 def world() -> World:
     """The ranks that the launcher started; without a launcher, this process alone."""
     started = launcher()
-    if started is None or started.size == 1:
-        return World()
-
-    def refuse(reason: str) -> SystemExit:
-        # With no working MPI the ranks cannot agree who speaks, so the launcher's numbering decides.
-        message = f"cmsim: {started.name} started {started.size} ranks, but {reason}"
-        return SystemExit(message if started.rank == 0 else 1)
-
-    try:
-        name = library()
-    except (ImportError, RuntimeError):
-        raise refuse("mpi4py finds no MPI library; load your site's MPI, or install cm-sim[mpich]") from None
-    from mpi4py import MPI
-
-    if not MPI.Is_initialized():
-        MPI.Init_thread(MPI.THREAD_FUNNELED)
-    if MPI.COMM_WORLD.size != started.size:
-        raise refuse(f"the library, {name}, sees {MPI.COMM_WORLD.size}; use the mpiexec that came with it")
-    return join(MPI.COMM_WORLD)
+    return World() if started is None else _join(_start(started))
 
 
-_joined: list[tuple[Any, World]] = []
+os.register_at_fork(after_in_child=world.cache_clear)
 
 
 def join(communicator: Any) -> World:
-    """The world of an mpi4py communicator. From here on an uncaught exception ends the whole job."""
+    """The world of an mpi4py communicator; for False, this process alone. All its ranks must call."""
+    if communicator is not False:
+        module = _running()
+        if not (module and isinstance(communicator, module.Intracomm) and communicator):
+            raise MachineError(
+                f"communicator is {communicator!r}; give an mpi4py intracommunicator of which this rank is "
+                "a member, or False for this process alone"
+            )
+        if started := launcher():
+            _start(started)
+    return _join(communicator)
+
+
+def _join(communicator: Any) -> World:
     for known, found in _joined:
         if known is communicator:
             return found
-    found = World(communicator)
+    if communicator and not _joined_any() and _running().COMM_WORLD.size > 1:
+        _guard()
+        # Attributes of COMM_SELF are deleted first when a script finalises MPI itself.
+        alone = _running().COMM_SELF
+        alone.Set_attr(alone.Create_keyval(delete_fn=lambda *_: _leave()), None)
+    _joined.append((communicator, World(communicator)))
+    return _joined[-1][1]
 
-    def end_job(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        found.fail("".join(traceback.format_exception(kind, error, trace)).rstrip())
 
-    if found.size > 1 and not any(known.size >= found.size for _, known in _joined):
-        sys.excepthook = end_job
-    _joined.append((communicator, found))
-    return found
+def _joined_any() -> bool:
+    return any(known is not False for known, _ in _joined)
+
+
+def fail(message: str, status: int = 1) -> NoReturn:
+    """End the whole job, with the message printed once whether one rank fails or all do."""
+    _leave(status, message)
+    raise SystemExit(status)
+
+
+def _leave(status: int = 0, message: str = "") -> None:
+    global _guarded
+    if _guarded != os.getpid():
+        return say(message)
+    _guarded, started, module = None, launcher(), sys.modules.get("mpi4py.MPI")
+    if status:  # a second Ctrl-C must not leave the others waiting
+        with contextlib.suppress(ValueError):  # only the main thread may
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if status and started:
+        last_words = account([Farewell(started.rank, 0, status, message)], started.size)
+        if module and module.Is_finalized():
+            return say(last_words)
+        try:  # the others may be waiting in MPI_Init, or be about to fail in the same way
+            _start(started, None if _running() else last_words)
+        except LaunchError as refusal:
+            shared = not message or str(refusal) in message
+            return _leave_unjoined(
+                started, message and (f"cmsim: {refusal}" if shared else last_words), shared
+            )
+    elif started and module is None and started.name != launchers.SLURM and started.local_size < started.size:
+        with contextlib.suppress(LaunchError):  # a watcher cannot see that a rank on another host has left
+            _join(_start(started))
+    if _running():
+        departures.leave(status, message)
+
+
+def _leave_unjoined(started: Launcher, message: str, shared: bool) -> None:
+    """With no working MPI the ranks cannot agree who says what they share, so the first on each host does."""
+    if started.local_rank == 0 or not shared:
+        say(message)
+    else:
+        time.sleep(1.5)  # Open MPI kills the speaker when the first rank exits with a failure
+    if started.name == launchers.PMI and started.local_size < started.size and not _running():
+        time.sleep(departures.GRACE)
+        signal.raise_signal(signal.SIGKILL)  # other hosts may be waiting in MPI_Init; see `watch`
+
+
+class _Exit(SystemExit):
+    """Python does not tell exit handlers the status, but it asks an uncaught SystemExit for its code."""
+
+    status = 0
+
+    @property
+    def code(self) -> Any:  # type: ignore[override]
+        code = super().code
+        if sys._getframe().f_back is None and code is not None:  # the interpreter itself is asking
+            _Exit.status = code % 256 if isinstance(code, int) else 1
+        return code
+
+
+def _guard() -> None:
+    """From now on, however this rank ends, the others learn of it."""
+    global _guarded
+    if _guarded == os.getpid():
+        return
+    _guarded, exit_at_once = os.getpid(), os._exit
+
+    def on_exception(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if issubclass(kind, KeyboardInterrupt):
+            fail("cmsim: interrupted", INTERRUPTED)
+        fail("".join(traceback.format_exception(kind, error, trace)).rstrip())
+
+    def on_exit(status: Any = None, /) -> NoReturn:
+        raise _Exit(status)
+
+    def on_exit_at_once(status: int) -> NoReturn:
+        if _guarded == os.getpid() and (module := _running()):
+            say(f"cmsim: rank {module.COMM_WORLD.rank} called os._exit({status}) while MPI was running")
+            time.sleep(departures.GRACE / 2)
+            status = status % 256 or 1  # MPICH would kill the other ranks, and report success
+        exit_at_once(status)
+
+    def at_end() -> None:
+        uncaught = hasattr(sys, "last_value")  # and shown by a hook that has replaced ours
+        _leave(_Exit.status or int(uncaught))
+
+    sys.excepthook, sys.exit, os._exit = on_exception, on_exit, on_exit_at_once
+    atexit.register(at_end)
+
+
+if _started := launcher():
+    launchers.claim(_started)
+    _guard()

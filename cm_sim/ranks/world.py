@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import pickle
 import socket
-import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from cm_sim.axes import Axes, Axis
+from cm_sim.context import CURRENT
+from cm_sim.errors import MachineError
+from cm_sim.ranks.departures import Company
+from cm_sim.ranks.launchers import affinity, fair_threads, launcher
 
 T = TypeVar("T")
 Parcels = Sequence[tuple[int, np.ndarray]]  # contiguous arrays, each with the rank at the other end
 
 CHUNK_BYTES = 1 << 30  # MPI counts are 32-bit
-DATA, FAREWELL = 0, 1  # message tags
-PATIENCE = 3.0  # seconds for which a failing rank waits for the others to meet the same error
+SLOT_BYTES = 120  # for each rank in a gather; longer values take a second exchange
+EAGER_SECONDS = 0.02  # of a wait, before the rank starts to sleep
+DATA = 0  # a message tag
 
 
 @dataclass
@@ -33,30 +36,24 @@ class Traffic:
     bytes: int = 0
 
 
-def _cores() -> set[int]:
-    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
-
-
 class World:
-    """The ranks of an mpi4py communicator, or this process alone.
-
-    Every rank makes the same calls in the same order, so a count of calls tells who has left early.
-    """
+    """The ranks of an mpi4py communicator, or this process alone. All make the same calls, in order."""
 
     def __init__(self, communicator: Any = None) -> None:
         self.rank: int = communicator.rank if communicator else 0
         self.size: int = communicator.size if communicator else 1
         self.traffic = Traffic()
-        self._calls = 0
-        cores = _cores()
-        self.cores = len(cores)  # this rank's fair share of its host
+        started = launcher()
+        self.partial = started is not None and self.size < started.size  # other ranks are at other work
         if self.size > 1:
-            self._data, self._failures = communicator.Dup(), communicator.Dup()
-            self._departed: dict[int, int] = {}
-            host = socket.gethostname()
-            rivals = sum(name == host and bool(cores & theirs) for name, theirs in self.gather((host, cores)))
-            self.cores = max(1, len(cores) // rivals)
-            atexit.register(self._leave)
+            from mpi4py import MPI
+
+            self._company = Company(communicator)
+            self._mpi, self._byte, self._done = self._company.communicator, MPI.BYTE, MPI.Request.Testall
+            self._slots = bytearray(self.size * SLOT_BYTES)
+        host, cores = socket.gethostname(), affinity()
+        neighbours = [theirs for name, theirs in self.gather((host, cores)) if name == host]
+        self.cores = fair_threads(sum(bool(cores & theirs) for theirs in neighbours), len(neighbours))
 
     # Who holds what
 
@@ -80,23 +77,14 @@ class World:
 
     def transfer(self, sends: Parcels, receives: Parcels) -> None:
         """Send some arrays and fill others."""
-        began, requests = time.perf_counter(), []
-        for rank, array in receives:
-            requests += [self._data.Irecv(chunk, rank, DATA) for chunk in _chunks(array)]
-        for rank, array in sends:
-            for chunk in _chunks(array):
-                requests.append(self._data.Isend(chunk, rank, DATA))
-                self.traffic.messages += 1
-                self.traffic.bytes += len(chunk)
-        self._wait(requests, began)
+        self._count(*self._exchange(sends, receives))
 
     def deal(self, parts: Sequence[np.ndarray], lengths: Sequence[int] | None = None) -> list[np.ndarray]:
         """Send `parts[r]` to rank r, and return what each rank sent here. Parts differ only in length."""
         if lengths is None:
             sent, received = np.array([len(part) for part in parts]), np.empty(self.size, int)
-            self._wait([self._data.Ialltoall(sent, received)], time.perf_counter())
-            self.traffic.messages += self.size - 1
-            self.traffic.bytes += (self.size - 1) * sent.itemsize
+            self._wait(self._begin(), [self._mpi.Ialltoall(sent, received)])
+            self._count(self.size - 1, (self.size - 1) * sent.itemsize)
             lengths = received.tolist()
         own = parts[self.rank]
         others = [rank for rank in range(self.size) if rank != self.rank]
@@ -104,82 +92,71 @@ class World:
         self.transfer([(rank, np.ascontiguousarray(parts[rank])) for rank in others], list(arrived.items()))
         return [arrived.get(rank, own) for rank in range(self.size)]
 
+    def _count(self, messages: int, size: int) -> None:
+        context = CURRENT.get()
+        if context is None or not context.observing:
+            self.traffic.messages += messages
+            self.traffic.bytes += size
+
     # Messages of observers
 
     def gather(self, value: T) -> list[T]:
-        """Every rank's small Python value, on every rank."""
+        """Every rank's Python value, on every rank."""
         if self.size == 1:
             return [value]
-        began, packed = time.perf_counter(), np.frombuffer(pickle.dumps(value), np.uint8)
-        lengths = np.empty(self.size, int)
-        length = np.array([len(packed)])
-        self._wait([self._data.Iallgather(length, lengths)], began)
-        joined = np.empty(lengths.sum(), np.uint8)
-        self._wait([self._data.Iallgatherv(packed, (joined, lengths))], time.perf_counter())
-        return [pickle.loads(part.tobytes()) for part in np.split(joined, np.cumsum(lengths)[:-1])]
+        packed = pickle.dumps(value)
+        fits = len(packed) < SLOT_BYTES
+        slot = (b"\0" + packed if fits else b"\1" + pickle.dumps(len(packed))).ljust(SLOT_BYTES)
+        slots = self._slots
+        self._wait(self._begin(), [self._mpi.Iallgather(slot, slots)])
+        values = [pickle.loads(slots[at + 1 : at + SLOT_BYTES]) for at in range(0, len(slots), SLOT_BYTES)]
+        if any(long := slots[::SLOT_BYTES]):
+            ours = np.frombuffer(packed, np.uint8)
+            rest = {rank: np.empty(values[rank], np.uint8) for rank in range(self.size) if long[rank]}
+            self._exchange([] if fits else [(rank, ours) for rank in range(self.size)], list(rest.items()))
+            for rank, arrived in rest.items():
+                values[rank] = pickle.loads(arrived.data)
+        return values
 
     def any(self, flag: bool) -> bool:
         """Whether the flag is set on some rank: how ranks agree on a decision of the host's."""
-        return any(self.gather(flag))
+        return any(self.gather(bool(flag)))
 
-    def _wait(self, requests: list[Any], began: float) -> None:
+    # Exchanges
+
+    def _exchange(self, sends: Parcels, receives: Parcels) -> tuple[int, int]:
+        """Returns the numbers of messages and bytes sent."""
+        began, mpi, byte, requests, size = self._begin(), self._mpi, self._byte, [], 0
+        for rank, array in receives:
+            for chunk in _chunks(array):
+                requests.append(mpi.Irecv((chunk, byte), rank, DATA))
+        expected = len(requests)
+        for rank, array in sends:
+            size += array.nbytes
+            for chunk in _chunks(array):
+                requests.append(mpi.Isend((chunk, byte), rank, DATA))
+        self._wait(began, requests)
+        return len(requests) - expected, size
+
+    def _begin(self) -> float:
+        if self._company.clock % 2:
+            raise MachineError("an exchange between ranks was interrupted, so they are out of step; exit")
+        self._company.clock += 1
+        return time.perf_counter()
+
+    def _wait(self, began: float, requests: list[Any]) -> None:
         """Poll rather than block: signals get through, and a rank that shares its core gives way."""
-        self._calls += 1
-        while requests and not type(requests[0]).Testall(requests):
+        self._pending = requests  # if the wait is interrupted, MPI still writes to their buffers
+        while not self._done(requests):
             waited = time.perf_counter() - began
-            if waited > 0.02:
+            if waited > EAGER_SECONDS:
                 time.sleep(min(waited / 50, 0.002))
-                self._check_departures()
+                self._company.check()
             else:
                 os.sched_yield()
+        self._pending = []
+        self._company.clock += 1
         self.traffic.seconds += time.perf_counter() - began
-
-    # Leaving
-
-    def _leave(self) -> None:
-        from mpi4py import MPI
-
-        if not MPI.Is_finalized():
-            calls = np.array([self._calls])
-            others = [rank for rank in range(self.size) if rank != self.rank]
-            requests = [self._failures.Isend(calls, rank, FAREWELL) for rank in others]
-            while len(self._departed) < len(others):
-                self._collect_farewells()
-                time.sleep(0.001)
-            MPI.Request.Waitall(requests)
-
-    def _collect_farewells(self) -> None:
-        from mpi4py import MPI
-
-        status, calls = MPI.Status(), np.zeros(1, int)
-        while self._failures.Iprobe(MPI.ANY_SOURCE, FAREWELL, status):
-            self._failures.Recv(calls, status.source, FAREWELL)
-            self._departed[status.source] = int(calls[0])
-
-    def _check_departures(self) -> None:
-        self._collect_farewells()
-        for rank, calls in self._departed.items():
-            if calls < self._calls:
-                self._abort(f"cmsim: rank {rank} exited while the other ranks still needed it", 1)
-
-    def fail(self, message: str, status: int = 1) -> NoReturn:
-        """End the whole job, with the message printed once whether one rank fails or all do."""
-        if self.size > 1:
-            everyone, deadline = self._failures.Ibarrier(), time.monotonic() + PATIENCE
-            while not everyone.Test():
-                if time.monotonic() > deadline:
-                    self._abort(f"[rank {self.rank}] {message}", status)
-                time.sleep(0.005)
-        if self.rank == 0:
-            print(message, file=sys.stderr, flush=True)
-        sys.exit(status)
-
-    def _abort(self, message: str, status: int) -> None:
-        time.sleep(min(0.2 * self.rank, 2.0))  # the lowest rank with something to say ends the others
-        sys.stdout.flush()
-        print(message, file=sys.stderr, flush=True)
-        time.sleep(0.05)  # launchers drop output that is still in flight
-        self._data.Abort(status)
 
 
 def share_of(items: range, part: int, parts: int) -> range:
@@ -187,6 +164,9 @@ def share_of(items: range, part: int, parts: int) -> range:
     return items[-(-len(items) * part // parts) : -(-len(items) * (part + 1) // parts)]
 
 
-def _chunks(array: np.ndarray) -> list[np.ndarray]:
-    data = array.reshape(-1, copy=False).view(np.uint8)
+def _chunks(array: np.ndarray) -> Sequence[np.ndarray]:
+    assert array.flags.c_contiguous
+    if 0 < array.nbytes <= CHUNK_BYTES:
+        return (array,)
+    data = array.reshape(-1).view(np.uint8)
     return [data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)]

@@ -43,15 +43,17 @@ def cmsim() -> None:
 
 def main() -> None:
     """Run a command. A user's mistake is one line on standard error, however many ranks met it."""
-    from cm_sim import MachineError, world
+    from cm_sim import MachineError
+    from cm_sim.host import INTERRUPTED, fail
 
     try:
-        cmsim(standalone_mode=False)
+        status = cmsim(standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
-        world().fail(error.format_message(), 2)
+        fail(error.format_message(), 2)
     except click.ClickException as error:
-        world().fail(f"cmsim: {error.format_message()}", error.exit_code)
+        fail(f"cmsim: {error.format_message()}", error.exit_code)
     except (MachineError, OSError, MemoryError) as error:
-        world().fail(f"cmsim: {error}")
+        fail(f"cmsim: {str(error) or 'out of memory'}")
     except click.Abort:
-        sys.exit(130)
+        fail("cmsim: interrupted", INTERRUPTED)
+    sys.exit(status if isinstance(status, int) else 0)

@@ -1,0 +1,138 @@
+"""The kernel cache, as fresh processes and several ranks find it."""
+
+import ast
+import os
+from pathlib import Path
+
+import filelock
+import pytest
+
+from cm_sim.engine import cache, jit, target
+
+SCRIPT = """
+import sys
+import cm_sim as cm
+if "count" in sys.argv:
+    from cm_sim.engine import jit
+    def counted(source, symbol, original=jit.object_code):
+        with open("compiled", "a") as log:
+            print(symbol, file=log)
+        return original(source, symbol)
+    jit.object_code = counted
+i = cm.Axis("i", 100, split=True, leaf=10)
+assert cm.program(lambda x: cm.dot(x, x, i))(cm.address(i) * 1.0).to_numpy() == 328350
+print("numba" in sys.modules)
+"""
+SOURCE = "def kernel(frame, slots):\n    frame[0] = 1\n"
+
+
+def test_ranks_compile_each_kernel_once_and_a_fresh_process_none(launch, tmp_path):
+    variables = {"CM_SIM_CACHE": str(tmp_path / "cache")}
+    launch("python", "-c", SCRIPT, "count", ranks=2, env=variables)
+    entries = [path.name for path in (tmp_path / "cache/kernels").iterdir() if not path.suffix]
+    assert entries and sorted((tmp_path / "compiled").read_text().split()) == sorted(entries)
+    assert launch("python", "-c", SCRIPT, ranks=2, env=variables).stdout.count("False") == 2
+
+
+@pytest.fixture
+def compiles(monkeypatch, tmp_path):
+    """Whether loading a kernel, as a new process would, has to compile it."""
+    monkeypatch.setenv("CM_SIM_CACHE", str(tmp_path))
+
+    def load():
+        calls = []
+        monkeypatch.setattr(cache, "_addresses", {})
+        assert cache.load([SOURCE], lambda: calls.append(True))[SOURCE]
+        return bool(calls)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:-9], lambda data: data[:99] + b"?" + data[100:]]
+)
+def test_a_damaged_entry_is_a_miss_and_is_replaced(compiles, damage):
+    assert compiles() and not compiles()
+    entry = cache.folder() / cache._symbol(SOURCE)
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert compiles() and not compiles()
+
+
+def test_the_folder_is_private(compiles):
+    compiles()
+    assert cache.folder().stat().st_mode & 0o777 == 0o700
+    cache.folder().chmod(0o777)
+    with pytest.warns(UserWarning, match="other users can write"):
+        assert compiles()
+
+
+def test_a_folder_that_cannot_be_made_is_done_without(compiles, monkeypatch):
+    monkeypatch.setenv("CM_SIM_CACHE", os.devnull)
+    with pytest.warns(UserWarning, match="cannot be made.*CM_SIM_CACHE"):
+        assert compiles()
+
+
+def test_a_full_disk_leaves_nothing_behind(compiles, monkeypatch):
+    def fill(path, data):
+        path.touch()
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill)
+    assert compiles() and {path.suffix for path in cache.folder().iterdir()} <= {".lock"}
+
+
+def test_a_stalled_writer_is_not_waited_for(compiles, monkeypatch):
+    monkeypatch.setattr(cache, "LOCK_SECONDS", 0.05)
+    assert cache.objection() is None
+    with filelock.FileLock(cache.folder() / f"{cache._symbol(SOURCE)}.lock"):
+        assert compiles() and not compiles()
+
+
+def test_the_key_covers_every_helper_that_the_compiler_imports():
+    engine = Path(jit.__file__).parent
+    helpers = {(engine / name).resolve() for name in cache.HELPERS}
+    for helper in helpers:
+        for node in ast.walk(ast.parse(helper.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("cm_sim.engine"):
+                names = node.module.split(".")[2:] or [alias.name for alias in node.names]
+                assert {(engine / f"{name}.py").resolve() for name in names} <= helpers, helper
+
+
+def test_the_key_changes_with_helpers_versions_and_processor(monkeypatch):
+    keys = [cache._toolchain.__wrapped__()]
+    for owner, name, changed in [
+        (Path, "read_bytes", lambda path: b"edited"),
+        (cache, "version", lambda package: "0"),
+        (cache, "target", lambda: target.target()._replace(features="+other")),
+    ]:
+        monkeypatch.setattr(owner, name, changed)
+        keys.append(cache._toolchain.__wrapped__())
+    assert len(set(keys)) == 4
+
+
+ARITHMETIC = """
+import numpy as np
+import cm_sim as cm
+from cm_sim.engine.target import target
+row, inner, column = cm.Axis("row", 13), cm.Axis("inner", 21), cm.Axis("column", 11)
+x, w = np.split(np.random.default_rng(0).normal(size=(24, 21)), [13])
+def layer(x, w):
+    bits = cm.popcount(cm.floor(x * x * 9).astype(int))
+    return cm.reduce(cm.logistic(cm.dot(x, w, inner)), row), cm.reduce(bits, inner)
+sums, ones = cm.program(layer)(cm.field(x, row, inner), cm.field(w, column, inner))
+np.testing.assert_allclose(sums.to_numpy(), (1 / (1 + np.exp(-x @ w.T))).sum(0), rtol=1e-12)
+assert (ones.to_numpy() == np.bitwise_count((x * x * 9).astype(int)).sum(1)).all()
+print(target().register_bytes)
+"""
+
+
+@pytest.mark.skipif(not target.target().has("avx2"), reason="needs a processor with AVX2")
+@pytest.mark.parametrize(
+    ("variables", "width"),
+    [
+        ({"NUMBA_CPU_NAME": "generic"}, 16),
+        ({"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}, 32),
+    ],
+)
+def test_kernels_work_on_older_processors(launch, variables, width):
+    assert int(launch("python", "-c", ARITHMETIC, env=variables).stdout) == width
