@@ -67,11 +67,6 @@ class Exchange(NamedTuple):
     def word_bytes(self) -> float:
         return word_bits(self.word) / 8
 
-    @property
-    def load(self) -> int:
-        """Words through the busiest processor: its own, or those that converge on it."""
-        return max(self.words, self.fan_in)
-
 
 class Plan(NamedTuple):
     local: Local | None = None

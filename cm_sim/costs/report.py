@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from copy import copy
-from math import fsum, prod
+from math import fsum
 from typing import Any, NamedTuple
 
 from cm_sim.costs import text
@@ -75,8 +75,7 @@ class Report:
 
     def term_seconds(self, term: Term) -> float:
         """Seconds that one term adds to one execution."""
-        constants = prod(self._model.constants[name] for name in term.constants)
-        return constants * prod(value for _, value in term.factors)
+        return self._model.seconds(term)
 
     @property
     def seconds(self) -> float:

@@ -14,6 +14,8 @@ from programs.costs import calibration
 from programs.progress import Status
 from trainer.checkpoints import on_rank_zero
 
+POOR_FIT = 0.12
+
 
 @click.command()
 @click.option(
@@ -52,6 +54,8 @@ def command(out: Path, overwrite: bool, quick: bool, as_json: bool) -> None:
     click.echo(
         f"Wrote {out}. Error on the {len(samples)} fitted runs: median {typical:.1%}, worst {worst:.1%}."
     )
+    if typical > POOR_FIT:
+        click.echo("That is a poor fit. If other work was running, calibrate again when the host is idle.")
     if ranks == 1:
         click.echo("One rank sends no messages; to measure them, run mpiexec -n 2 cmsim calibrate.")
     click.echo(f"Predict with: cmsim cost RUN --machine {out} --processors 1..{ranks}")

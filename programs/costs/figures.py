@@ -28,7 +28,7 @@ def scaling(all_series: Sequence[Series], path: Path) -> None:
     """Curves over every power of two up to a million. A ring marks where more processors stop helping."""
     labels = ["modelled seconds", "speed-up", "efficiency", "communication's share of the time"]
     if any(series.connection_updates for series in all_series):
-        labels.append("connection updates a modelled second")
+        labels.append("updates a modelled second")
     labels.append("bytes for each processor")
     with figure(path, 2, 3, size=(3.6, 2.9)) as panels:
         for series in all_series:

@@ -66,6 +66,15 @@ def test_message_formulas():
     assert bsp == pytest.approx(4 * (800 * 0.1e-9 + 10e-6))
 
 
+def test_the_cm5_sums_single_words_on_its_control_network_and_long_vectors_in_messages():
+    def seconds(words):
+        ledger = one("reduce", 16, others=[Dimension("weight", words, True)])
+        return price(ledger, describe("cm5", 16)).total.communication_seconds
+
+    assert seconds(1) == pytest.approx(25e-6)
+    assert seconds(1000) == pytest.approx(4 * (80e-6 + 3999 * 115e-9))
+
+
 def test_brents_bounds_hold_the_pram_between_them():
     for p in (1, 7, 64, 4096):
         bound, pram = (price(one("reduce", 4096), describe(name, p)) for name in ("work-depth", "pram"))
@@ -94,11 +103,14 @@ def test_masked_processors_save_no_time_but_unload_the_router():
     assert quarter.communication_seconds == pytest.approx(4 * 820e-6)
 
 
-def test_congestion_is_linear_in_a_router_logarithmic_in_erew_and_free_in_crcw():
+def test_congestion_is_linear_unless_messages_combine():
     def seconds(machine, fan_in):
         return price(one("send", fan_in=fan_in), describe(machine, 1024)).total.communication_seconds
 
-    assert seconds("cm2", 64) == pytest.approx(64 * seconds("cm2", 1))
+    assert seconds("cm1", 64) == pytest.approx(64 * seconds("cm1", 1))
+    assert seconds("cm2", 64) == pytest.approx(7 * seconds("cm2", 1))
+    wider = describe("cm2", 1024).with_constants({"combining": "8 times"})
+    assert price(one("send", fan_in=64), wider).total.communication_seconds == pytest.approx(3 * 820e-6)
     assert seconds("pram", 64) == pytest.approx(7 * seconds("pram", 1))
     assert seconds("crcw", 64) == seconds("crcw", 1)
 
@@ -144,7 +156,7 @@ def test_each_constant_moves_its_own_terms_and_no_others(name):
     ledger, machine = everything(), describe(name, 256)
     before = price(ledger, machine)
     for key, constant in machine.constants.items():
-        if key in ("memory", "datapath"):
+        if key in ("memory", "datapath", "combining"):  # not factors of a term; each has its own test
             continue
         # Small enough a change to leave the larger of LogGP's g and o the larger.
         value = 1.01 * constant.value or 1
@@ -232,7 +244,7 @@ def test_a_model_is_one_small_class(tmp_path, monkeypatch):
             return exchange.span - 1
 
         def communicate(self, exchange):
-            return [costs.term("hop", rounds=self.rounds(exchange), words=exchange.load)]
+            return [costs.term("hop", rounds=self.rounds(exchange), words=self.load(exchange))]
 
     text = built_in_machines()["pram"].read_text().replace('"erew"', '"ring"').replace("access", "hop")
     (tmp_path / "ring.toml").write_text(text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import ClassVar, NamedTuple
 
 from cm_sim.costs.layout import ceil_divide, lg
@@ -82,17 +83,26 @@ class Model:
                 return 2  # the request and the reply
         return min(1, depth)
 
+    def load(self, exchange: Exchange) -> int:
+        """Words through the busiest processor in a round: its own, or those that converge on it."""
+        return max(exchange.words, exchange.fan_in)
+
     def steps(self, exchange: Exchange) -> int:
         """A step moves one word from each processor."""
         if exchange.pattern == "transfer":
             return self.rounds(exchange) * ceil_divide(exchange.words, exchange.span)
-        return self.rounds(exchange) * exchange.load
+        return self.rounds(exchange) * self.load(exchange)
 
     def compute(self, local: Local) -> list[Term]:
         return [term("operation", **local.factors)]
 
     def communicate(self, exchange: Exchange) -> list[Term]:
         raise NotImplementedError(f"{type(self).__name__} must define communicate(exchange)")
+
+    def seconds(self, term: Term) -> float:
+        return prod(self.constants[name] for name in term.constants) * prod(
+            value for _, value in term.factors
+        )
 
     def charge(self, key: Key, totals: Totals) -> Charge:
         local, exchange, work = plan(key, totals, self.processors, self.power_of_two)

@@ -36,7 +36,7 @@ class Bsp(Nodes):
     def communicate(self, exchange: Exchange) -> list[Term]:
         supersteps = self.rounds(exchange)
         return [
-            term("g", supersteps=supersteps, words=exchange.load, bytes_a_word=exchange.word_bytes),
+            term("g", supersteps=supersteps, words=self.load(exchange), bytes_a_word=exchange.word_bytes),
             term("l", supersteps=supersteps),
         ]
 
@@ -56,8 +56,8 @@ class LogGP(Nodes):
     def communicate(self, exchange: Exchange) -> list[Term]:
         rounds = self.rounds(exchange)
         scattered = exchange.pattern in ("get", "send", "view", "transfer")
-        messages = min(exchange.load, exchange.span - 1) if scattered else 1
-        further_bytes = max(0, ceil(exchange.load * exchange.word_bytes) - messages)
+        messages = min(self.load(exchange), exchange.span - 1) if scattered else 1
+        further_bytes = max(0, ceil(self.load(exchange) * exchange.word_bytes) - messages)
         gap = "g" if self.constants["g"] >= self.constants["o"] else "o"
         return [
             term("L", rounds=rounds),
@@ -78,14 +78,19 @@ class ControlNetwork(LogGP):
         "combine_float": Parameter(TIME, "the same for a float"),
     }
 
-    def _control(self, exchange: Exchange) -> str | None:
-        if exchange.pattern in ("reduce", "scan"):
-            return "combine_float" if exchange.word.startswith("float") else "combine"
-        return "broadcast" if exchange.pattern == "broadcast" else None
+    def _control(self, exchange: Exchange) -> Term | None:
+        """The control network's price, if it can do the job and beats a tree of long messages."""
+        combine = "combine_float" if exchange.word.startswith("float") else "combine"
+        constant = {"broadcast": "broadcast", "reduce": combine, "scan": combine}.get(exchange.pattern)
+        if constant is None:
+            return None
+        control = term(constant, words=exchange.words)
+        messages = LogGP(self.constants, self.processors).communicate(exchange)
+        return control if self.seconds(control) <= sum(map(self.seconds, messages)) else None
 
     def rounds(self, exchange: Exchange) -> int:
         return min(1, exchange.span - 1) if self._control(exchange) else super().rounds(exchange)
 
     def communicate(self, exchange: Exchange) -> list[Term]:
         control = self._control(exchange)
-        return [term(control, words=exchange.words)] if control else super().communicate(exchange)
+        return [control] if control else super().communicate(exchange)

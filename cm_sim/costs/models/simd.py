@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from math import ceil
+from math import ceil, log2
 from typing import ClassVar
 
 from cm_sim.costs.layout import ceil_divide, lg
@@ -33,6 +33,9 @@ class Simd(Model):
         "link": Parameter(TIME_PER_BYTE, "one byte from every processor to a neighbour"),
         "router": Parameter(TIME_PER_BYTE, "one byte from every processor to any other; else by links", True),
         "regular": Parameter(TIME_PER_BYTE, "the same in a regular pattern; else by router", True),
+        "combining": Parameter(
+            RATIO, "messages to one place that the router merges at once; else none", True
+        ),
         "bus": Parameter(TIME_PER_BYTE, "one byte between front end and processors; else by links", True),
     }
 
@@ -47,6 +50,13 @@ class Simd(Model):
     def sort_rounds(self, span: int) -> int:
         """Links crossed by the compare-exchange stages of Batcher's bitonic sort."""
         raise NotImplementedError
+
+    def load(self, exchange: Exchange) -> int:
+        merged = self.constants.get("combining", 1)
+        if merged <= 1:
+            return super().load(exchange)
+        levels = ceil(log2(exchange.fan_in) / log2(merged))
+        return min(super().load(exchange), exchange.words + levels)
 
     def _carrier(self, exchange: Exchange) -> str:
         choices = {
@@ -89,7 +99,7 @@ class Simd(Model):
 
     def communicate(self, exchange: Exchange) -> list[Term]:
         carrier, rounds = self._carrier(exchange), self.rounds(exchange)
-        payload = {"words": exchange.load, "bytes_a_word": exchange.word_bytes}
+        payload = {"words": self.load(exchange), "bytes_a_word": exchange.word_bytes}
         if carrier == "link":
             return [term("latency", rounds=rounds), term("link", rounds=rounds, **payload)]
         return [term(carrier, trips=2 if exchange.pattern == "get" else 1, **payload)]
