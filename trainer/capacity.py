@@ -18,7 +18,7 @@ from trainer.links import Linked
 WORKING_VECTORS = (
     7  # beside the optimiser's own: the answer, the proposal and the gradient, with their copies
 )
-LINE_FIELDS = 8  # that the links mapping holds at once for each pattern
+LINE_FIELDS = (14, 9)  # that links hold for each pattern: in a batch epoch, and in a sweep's final assessment
 TRIAL_BYTES = 100_000  # for each trial's figures, and the buffers in which its history is gathered
 
 
@@ -37,9 +37,9 @@ def needed_bytes(layout: Layout, dataset: Dataset) -> int:
     vector = layout.network.weight.size * word
     held = len(world.positions(layout.trials[0])) if layout.trials else 1
     passing = 16 * layout.rows * settings.sweeps  # the order of the patterns
-    if isinstance(layout.network, Linked) and settings.optimizer != "online":
-        rows = min(settings.batch or layout.rows, len(world.positions(layout.axis("pattern", layout.rows))))
-        passing += LINE_FIELDS * rows * layout.network.axis.size * word
+    if isinstance(layout.network, Linked):
+        rows = len(world.positions(layout.axis("pattern", layout.rows)))
+        passing += LINE_FIELDS[settings.sweeps] * rows * layout.network.axis.size * word
     # Every rank ends with the weights of all trials.
     return (
         data

@@ -84,6 +84,8 @@ class Checkpoints:
         overwrite: bool = False,
         warn: Callable[[str], object] = warnings.warn,
     ) -> None:
+        if not seconds >= 0:
+            raise cm.MachineError(f"checkpoints cannot be {seconds} seconds apart; give a number from 0")
         self.path, self.seconds, self.warn = Path(path), seconds, warn
         self.resume, self.overwrite = resume, overwrite
         self.current = True  # whether the last write succeeded

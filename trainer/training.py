@@ -24,9 +24,10 @@ from trainer.network import Network
 from trainer.objective import NetworkCost
 from trainer.optimizers.sweeps import Sweep
 from trainer.ordering import presentation as presentation_for
+from trainer.ordering import refuse_for_full_batch
 from trainer.ordering.schedules import Presentation
 from trainer.results import History, Result, TrainedSet, Trial, digest
-from trainer.settings import Settings
+from trainer.settings import ORDER_OPTIONS, Settings
 
 
 class Progress(NamedTuple):
@@ -47,6 +48,7 @@ def train(
     track: Sequence[str] = (),
     history: bool = True,
     progress: Callable[[Progress], object] | None = None,
+    ordering_progress: Callable[[str, int, int], object] = lambda *_: None,
     interrupt: Callable[[], bool] | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> Result:
@@ -55,6 +57,7 @@ def train(
     `initial` is one vector of starting weights, or one for each trial. `network` and `presentation` replace
     those that the settings describe. `track` names the sets, "train" or "test", to assess after every epoch.
     `progress` and `interrupt` are called a few times a second; a true `interrupt` on any rank ends the run.
+    `ordering_progress` hears how far the ordering of patterns has got: its task, and steps done and in all.
     """
     settings = (settings or Settings()).resolved(dataset)
     layout = Layout(settings, network or network_for(dataset, settings), len(dataset.train))
@@ -62,11 +65,18 @@ def train(
         raise cm.MachineError(f"there are no {min(unknown)!r} rows to track; give --test or --holdout")
     if settings.incremental and (presentation or settings.order not in (None, "shuffle", "random")):
         raise cm.MachineError("a fixed order covers all rows, so it cannot serve the sets of --incremental")
+    if presentation and not settings.sweeps:
+        refuse_for_full_batch(settings.name, presentation)
     check_memory(layout, dataset)
     start = None if initial is None else _starting_weights(initial, layout)
-    run = _Run(dataset, layout, track, checkpoints)
     with cm.phase("setup"):
-        weights = run.begin(start, presentation)
+        run = _Run(dataset, layout, sorted(set(track)), checkpoints)
+        if settings.sweeps and presentation is None:
+            options: dict[str, Any] = {name: getattr(settings, name) for name in ("epochs", *ORDER_OPTIONS)}
+            presentation = presentation_for(dataset, progress=ordering_progress, **options)
+        weights = run.begin(start, presentation or Presentation())
+    world, stopped = run.machine.world, False
+    watched = world.any(progress is not None)  # reading a split field takes every rank
     for rows in run.remaining_sets():
         with cm.phase("setup"):
             problem, assessor = run.problem(rows)
@@ -75,9 +85,10 @@ def train(
             state = stage.state
             if history:
                 run.history.add(stage.steps, stage.history)
-            if run.machine.world.any(progress is not None):
-                (progress or bool)(_progress(state, problem, len(rows)))
-            stopped = run.machine.world.any(bool(interrupt and interrupt())) and not stage.finished
+            news = _progress(state, problem, len(rows)) if watched else None
+            if progress and news:
+                progress(news)
+            stopped = world.any(bool(interrupt and interrupt())) and not stage.finished
             run.save(state, forced=stopped or stage.finished)
             if stopped:
                 break
@@ -115,35 +126,24 @@ class _Run:
         self, dataset: Dataset, layout: Layout, track: Sequence[str], checkpoints: Checkpoints | None
     ) -> None:
         self.dataset, self.layout, self.settings = dataset, layout, layout.settings
-        self.track, self.checkpoints, self.machine = sorted(set(track)), checkpoints, cm.current_machine()
+        self.track, self.checkpoints, self.machine = track, checkpoints, cm.current_machine()
         self.sets: list[TrainedSet] = []
         self.history = History()
         self.snapshot: Snapshot | None = None
         self.presentation = Presentation()
         self._began = self._clock()
+        self.draw = Draw(layout.network, layout.key(WEIGHTS), self.settings.init_range, self.settings.dtype)
 
     def _clock(self) -> float:
         return time.perf_counter() - self.machine.compile_seconds
 
-    def begin(self, start: np.ndarray | None, presentation: Presentation | None) -> Field:
-        """Work out the order of the patterns, open the checkpoint, and return the starting weights."""
-        settings, layout = self.settings, self.layout
-        if settings.sweeps:
-            options: dict[str, Any] = {
-                "epochs": settings.epochs,
-                "metric": settings.metric,
-                "shape": settings.shape,
-            }
-            self.presentation = presentation or presentation_for(
-                self.dataset, settings.order, settings.schedule, **options
-            )
-        elif presentation:
-            raise cm.MachineError(f"{settings.name} sums over all patterns, so it takes no presentation")
+    def begin(self, start: np.ndarray | None, presentation: Presentation) -> Field:
+        """Open the checkpoint, and return the starting weights."""
+        self.presentation, layout = presentation, self.layout
         if self.checkpoints and (snapshot := self.checkpoints.open(self._identity(start))):
             self.snapshot, self.history = snapshot, History(snapshot.history)
             self.sets = [TrainedSet.from_dict(each) for each in snapshot.notes["sets"]]
             self._began -= snapshot.notes["seconds"]
-        self.draw = Draw(layout.network, layout.key(WEIGHTS), settings.init_range, settings.dtype)
         if start is None:
             return self.draw(0)
         return cm.field(start if layout.trials else start[0], *layout.trials, layout.network.weight)
@@ -170,6 +170,11 @@ class _Run:
         """Load a training set, and state what is to be done with it."""
         settings, dataset, network = self.settings, self.dataset, self.layout.network
         share = len(rows) / len(dataset.train)
+        if self.sets:  # this set takes the last one's place in the processors' memory
+            inputs, last = self.machine.ledger.inputs, ("pattern", self.sets[-1].rows)
+            for word, grid in list(inputs):
+                if any((each.name, each.size) == last for each in grid):
+                    del inputs[word, grid]
         patterns = self.layout.patterns(dataset.train if share == 1 else dataset.train.take(np.asarray(rows)))
         with cm.observe():
             sets = {"train": patterns}

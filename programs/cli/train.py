@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import sys
 from pathlib import Path
@@ -64,7 +65,8 @@ def command(
     saved = None if start_from is None else Model.load(start_from)
     settings = trainer.Settings(**(options if saved is None else _continuing(saved, options)))
     status = Status()
-    host = cm.Machine(machine, processors, threads=threads, on_compile=_announcer(status))
+    announce = functools.cache(lambda: status.say("Compiling kernels; later runs of this kind reuse them."))
+    host = cm.Machine(machine, processors, threads=threads, on_compile=announce)
     speaks = host.world.rank == 0
 
     with host, status:
@@ -93,10 +95,11 @@ def command(
                 dataset,
                 settings,
                 network=network,
-                initial=saved and _saved_weights(saved, settings.trials),
+                initial=_saved_weights(saved, settings.trials) if saved else None,
                 track=(["train", "test"] if dataset.test else ["train"]) * track,
                 history=out is not None,
                 progress=lambda progress: status.show(_progress_text(progress, settings)),
+                ordering_progress=lambda task, done, total: status.show(f"{task}: {done:,} of {total:,}"),
                 interrupt=lambda: bool(interruption.signal),
                 checkpoints=checkpoints,
             )
@@ -132,11 +135,6 @@ def command(
             "To go on, repeat the command with --resume." if resumable else "No checkpoint was written."
         )
         sys.exit(128 + signal)
-
-
-def _announcer(status: Status) -> Any:
-    lines = iter(["Compiling kernels for this kind of network; later runs reuse them."])
-    return lambda: [status.say(line) for line in lines]
 
 
 def _progress_text(progress: trainer.Progress, settings: trainer.Settings) -> str:

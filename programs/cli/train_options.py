@@ -65,7 +65,7 @@ _TRAINING = {
     ),
     "wiring": _option(
         str,
-        "For links: full, shortcut, sparse:SHARE, shortcut:SHARE, or a file with one link a line, as in `i0 h1`.",
+        "The links: full, shortcut, sparse:SHARE, shortcut:SHARE, or a file of lines such as `i0 h1`.",
         metavar="WIRING",
     ),
 }
@@ -79,7 +79,7 @@ _MACHINE = {
 
 def _add(command: Command, table: dict[str, dict[str, Any]], lists: Collection[str]) -> Command:
     for name, given in reversed(table.items()):
-        listed = {"type": CommaList(given["type"])} if name in lists else {}
+        listed: dict[str, Any] = {"type": CommaList(given["type"])} if name in lists else {}
         click.option(f"--{name.replace('_', '-')}", **given | listed)(command)
     return command
 

@@ -156,7 +156,7 @@ def _machine_epochs(result: Result) -> int:
 def _modelled(result: Result, modelled: Report) -> str:
     machine, epochs, phases = modelled.description, _machine_epochs(result), modelled.by_phase()
     repeated = {name: cost for name, cost in phases.items() if name not in ONCE and cost.steps}
-    whole = Cost(*(sum(cost[k] for cost in repeated.values()) for k in range(len(Cost._fields))))  # type: ignore[arg-type]
+    whole = Cost._make(sum(cost[k] for cost in repeated.values()) for k in range(len(Cost._fields)))
     rows = [["phase", "steps", "compute", "communication", "time", "share"]]
     for name, cost in [*sorted(repeated.items(), key=lambda item: -item[1].seconds), ("each epoch", whole)]:
         times = (cost.compute_seconds, cost.communication_seconds, cost.seconds)
@@ -180,7 +180,8 @@ def _measured(result: Result, measured: dict[str, Any]) -> str:
     text = (
         f"Measured on this host, {counted(ranks, 'rank')} x {counted(measured['threads'], 'thread')}: "
         f"training {format_seconds(seconds)}, {result.connection_updates / seconds / 1e6:,.4g} million "
-        f"connection updates a second; compiling or loading kernels {format_seconds(measured['compile_seconds'])}."
+        f"connection updates a second; "
+        f"compiling or loading kernels {format_seconds(measured['compile_seconds'])}."
     )
     if ranks > 1:
         text += (

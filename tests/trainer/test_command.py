@@ -102,7 +102,7 @@ def test_a_killed_run_resumes_on_other_ranks_with_the_same_bits_and_ledger(launc
     whole, checkpoint = train(*arguments), tmp_path / "run" / "checkpoint.npz"
 
     def stopped(launcher, number, delay=0.0, writing=False):
-        """Signal every rank of a new job, once it has saved some training or, if `writing`, is saving more."""
+        """Signal every rank of a new job, once it has saved some training or, if `writing`, is saving."""
         before = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
         line = [*launcher, TOOLS / "cmsim", "train", *saving]
         with psutil.Popen(line, cwd=tmp_path, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as job:

@@ -126,7 +126,7 @@ def test_the_line_search_meets_the_wolfe_conditions(step):
         slopes = rosen_der(start)
         np.testing.assert_allclose(end, start - length * slopes)
         assert rosen(end) <= rosen(start) - 1e-4 * length * (slopes @ slopes)
-        assert abs(rosen_der(end) @ slopes) <= 0.3 * (slopes @ slopes)
+        assert abs(rosen_der(end) @ slopes) <= 0.2 * (slopes @ slopes)
 
 
 def test_the_line_search_refuses_to_climb():

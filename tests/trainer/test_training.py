@@ -124,6 +124,11 @@ def test_incremental_learning_gets_copies_of_a_solved_set_for_one_epoch_each():
     assert (result.trials[0].epochs, result.trials[0].normalized_epochs) == (first + 2, first / 4 + 1.5)
 
 
+def test_incremental_learning_holds_one_set_at_a_time():
+    machines = [run(blobs(), Settings(hidden=2, epochs=2, incremental=each))[1] for each in (False, True)]
+    assert machines[0].report().memory_bytes == machines[1].report().memory_bytes
+
+
 def test_a_users_optimizer_gets_trials_costs_and_minibatches():
     result, machine = run(load("encoder:4"), Settings(BarzilaiBorwein(), trials=3, epochs=300))
     assert all(trial.solved for trial in result.trials) and machine.report().by_phase()["update"].steps

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import cm_sim as cm
-from cm_sim import Axis, Field
+from cm_sim import Axis, Field, Value
 from trainer.objective import Point
 from trainer.optimizers.base import Move, Optimizer, chosen, filled
 from trainer.optimizers.search import GIVE_UP_AFTER, Bracket, Wolfe, narrowed
@@ -34,6 +34,7 @@ class Descent(Optimizer):
     descends: ClassVar[bool] = True
     test: Wolfe = Wolfe()  # noqa: RUF009 (it is frozen)
     first_length: float = 1.0  # of the very first trial step
+    longest: float = 10.0  # of a search's first trial step; a wild one can saturate units that never recover
 
     def remember(self, weights: Field, axis: Axis) -> Any:
         """The direction rule's memory at the start."""
@@ -43,7 +44,7 @@ class Descent(Optimizer):
         """The direction in which to leave `point`, and the rule's new memory."""
         raise cm.MachineError(f"{type(self).__name__} needs a method direction(self, last, point)")
 
-    def trial_step(self, last: Line, point: Point, direction: Field, slope: Field) -> Field:
+    def trial_step(self, last: Line, slope: Field) -> Value:
         """The first step to try: one that promises the same fall in cost as the last step did."""
         return last.bracket.step * (last.bracket.slope / slope)
 
@@ -70,9 +71,10 @@ class Descent(Optimizer):
             slope = cm.dot(point.gradient, direction, point.axis)
             usable = ~last.fresh & (slope < 0) & (slope > -math.inf)
             direction, slope = cm.cond(usable, lambda: (direction, slope), downhill)
-        step = self.trial_step(last, point, direction, slope)
-        known = ~last.fresh & (step > 0) & (step < math.inf)
-        step = cm.select(known, step, self.first_length / cm.sqrt(-slope))
+        guess = self.trial_step(last, slope)
+        length = cm.sqrt(cm.dot(direction, direction, point.axis))
+        known = ~last.fresh & (guess > 0)
+        step = cm.select(known, cm.minimum(guess, self.longest / length), self.first_length / length)
         bracket = Bracket.opened(point.cost, slope, step)
         return Line(point.weights, point.gradient, direction, bracket, last.fresh & False, memory)
 

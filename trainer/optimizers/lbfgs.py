@@ -29,9 +29,9 @@ class Pairs(NamedTuple):
 class LBFGS(Descent):
     test: Wolfe = Wolfe(0.7, strong=False)  # noqa: RUF009 (it is frozen)
     first_length: float = 3.0
+    longest: float = 5.0
     history: int = 50
     boldness: float = 1.3  # multiplies the usual initial scaling
-    longest: float = 5.0  # first trial steps are cut to this length
 
     @property
     def slot(self) -> Axis:
@@ -79,5 +79,5 @@ class LBFGS(Descent):
         scale = cm.select(useful, self.boldness * curvature / square, pairs.scale)
         return Pairs(steps, changes, cm.select(last.fresh, 0, inverses), pairs.added + 1, scale)
 
-    def trial_step(self, last: Line, point: Point, direction: Field, slope: Field) -> Field:
-        return cm.minimum(1, self.longest / cm.sqrt(cm.dot(direction, direction, point.axis)))
+    def trial_step(self, last: Line, slope: Field) -> float:
+        return 1.0

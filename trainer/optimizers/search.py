@@ -43,7 +43,7 @@ class Wolfe:
     """A step passes if the cost fell by `decrease` of what the first slope promised, and the slope is within
     `curvature` of that first slope. Unless `strong`, any rising slope passes too."""
 
-    curvature: float = 0.3
+    curvature: float = 0.2
     decrease: float = 1e-4
     strong: bool = True
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -14,7 +15,7 @@ from trainer.ordering.schedules import Presentation, Sequences
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sweep(Optimizer):
+class Sweep(Optimizer, ABC):
     """The cost and bit error of an epoch are gathered on the way, while the weights move.
 
     Without an `order` the patterns are shuffled for every epoch.
@@ -35,11 +36,11 @@ class Sweep(Optimizer):
         unknown = filled(math.nan, weights)
         return objective.point(weights, unknown, error, bit_error), Move(weights, memory)
 
+    @abstractmethod
     def sweep(
         self, objective: NetworkCost, rows: Field, weights: Field, memory: Any
     ) -> tuple[Field, Any, Field, Field]:
         """The new weights and memory, the total error and the maximum bit error."""
-        raise NotImplementedError
 
 
 @dataclass(frozen=True)
