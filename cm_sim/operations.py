@@ -81,7 +81,7 @@ OPERATIONS: dict[str, Operation] = {
     "log": Operation(np.log, functions.log, "real", "function"),
     "tanh": Operation(np.tanh, functions.tanh, "real", "function"),
     "logistic": Operation(_logistic, functions.logistic, "real", "function"),
-    "power": Operation(np.power, lambda x, y: x.call("pow", y), "real", "function"),
+    "power": Operation(np.power, functions.power, "real", "function"),
     "sin": Operation(np.sin, lambda x: x.call("sin"), "real", "function"),
     "cos": Operation(np.cos, lambda x: x.call("cos"), "real", "function"),
     "mix": Operation(_mix, _mix, "bits", "random"),

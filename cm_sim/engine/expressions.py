@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from cm_sim.engine.ir import Value
 from cm_sim.engine.layouts import width_for
 from cm_sim.engine.schedule import Scheduler, Sweep
 from cm_sim.engine.simplify import known
-from cm_sim.engine.writer import ARGUMENTS, NEST, Amount, Term, Writer, call, code, plus, times
+from cm_sim.engine.writer import ARGUMENTS, NEST, Amount, Term, Writer, call, code, minus, plus, times
 from cm_sim.operations import COMBINERS, identity
 
 
@@ -86,22 +87,23 @@ class Expressions:
         )
 
     @contextmanager
-    def along(self, axis: Axis, *shape: int, bounds: tuple[Amount, Amount] | None = None) -> Iterator[Index]:
+    def along(
+        self,
+        axis: Axis,
+        *shape: int,
+        bounds: tuple[Amount, Amount] | None = None,
+        start: Amount | None = None,
+    ) -> Iterator[Index]:
         """A loop along an axis, a place or a tile at a time. Given bounds must hold whole tiles."""
-        step, (start, stop) = int(np.prod(shape)), bounds or self.bounds(axis)
+        step, (first, stop) = math.prod(shape), bounds or self.bounds(axis)
+        start = first if start is None else start
         fixed = isinstance(start, int) and isinstance(stop, int)
         reach = -(-stop // step) * step if isinstance(stop, int) else None
 
         def index(at: Amount) -> Index:
             if step == 1:
                 return Index(at)
-            left = (
-                None
-                if bounds or (fixed and reach == stop)
-                else stop
-                if at == 0
-                else code("{} - {}", stop, at)
-            )
+            left = None if bounds or (fixed and reach == stop) else minus(stop, at)
             return Index(at, ((self.span(shape, left, reach), 1),))
 
         if isinstance(start, int) and isinstance(stop, int) and 0 < stop - start <= step:
@@ -126,7 +128,7 @@ class Expressions:
         for axis in reversed(order):
             (at, parts), extent = place[axis], self.extent(axis)
             if sweep is not None and value in sweep.scratch and axis == sweep.axis:
-                at, extent = code("{} - {}", at, self.bounds(axis)[0]), self.number("block", sweep, "block")
+                at, extent = minus(at, self.bounds(axis)[0]), self.number("block", sweep, "block")
             extent = plus(extent, padding) if axis == order[-1] else extent
             for part, step in parts:
                 if isinstance(part, Span):
@@ -250,10 +252,10 @@ class Expressions:
             self.literal(start, value.dtype, *place.spans(value.grid), *spans), "total"
         )
 
-    def _whole_tiles(self, start: Amount, stop: Amount, step: int) -> Amount:
+    def whole_tiles(self, start: Amount, stop: Amount, step: int) -> Amount:
         if isinstance(start, int) and isinstance(stop, int):
             return stop - (stop - start) % step
-        return self.writer.let(code("{0} - (({0} - {1}) & {2})", stop, start, step - 1), "whole")
+        return self.writer.let(code("{0} - ({0} - {1}) % {2}", stop, start, step), "whole")
 
     def _reduce(self, value: Value, place: Place) -> Term:
         partials, in_lanes = self.scheduler.layouts.orders[value]
@@ -273,7 +275,7 @@ class Expressions:
         else:
             totals, whole = (
                 self._running(value, place, self.span((partials,))),
-                self._whole_tiles(start, stop, partials),
+                self.whole_tiles(start, stop, partials),
             )
             run(totals, (start, whole), partials)
             total, start = (
@@ -295,15 +297,13 @@ class Expressions:
         shape, (start, stop) = (partials // width, width), self.bounds(axis)
         totals, whole = (
             self._running(value, turned, self.span(shape)),
-            self._whole_tiles(start, stop, partials),
+            self.whole_tiles(start, stop, partials),
         )
         if whole != start:
             with self.along(axis, *shape, bounds=(start, whole)) as index:
                 self._accumulate(value, totals, turned.at(axis, index))
         if whole != stop:
-            fixed = isinstance(whole, int) and isinstance(stop, int)
-            left = plus(stop, times(-1, whole)) if fixed else code("{} - {}", stop, whole)
-            rest = self.span(shape, left, whole + partials if isinstance(whole, int) else None)
+            rest = self.span(shape, minus(stop, whole), whole + partials if isinstance(whole, int) else None)
             self._accumulate(value, totals, turned.at(axis, Index(whole, ((rest, 1),))), only=rest)
         return self.writer.variable(call(f"{COMBINERS[value.options['combiner']]}_lanes", totals), "total")
 

@@ -78,19 +78,54 @@ def tanh(x: Vector) -> Vector:
     return _clipped(less.fma(even, more * odd) / more.fma(even, less * odd), -1.0, 1.0)
 
 
-def log(x: Vector) -> Vector:
+def _log_parts(x: Vector) -> tuple[Vector, Vector]:
+    """A whole number n and a fraction f between sqrt(1/2) and sqrt(2) such that x = 2^n f."""
     facts = np.finfo(x.dtype)
     places, tiny = int(facts.nmant), x < float(facts.smallest_normal)
     bits = tiny.select(x * 2.0**places, x).bits()
     exponent = (bits - x.constant(math.sqrt(0.5)).bits()) >> places
-    fraction = (bits - (exponent << places)).reinterpret(x.dtype)  # between sqrt(1/2) and sqrt(2)
     whole = tiny.select(exponent - places, exponent).cast(np.dtype(np.int32)).cast(x.dtype)
-    ratio = (fraction - 1.0) / (fraction + 1.0)
-    terms = 11 if x.dtype.itemsize == 8 else 5
-    series = ratio * _polynomial(ratio * ratio, [2 / (2 * k + 1) for k in range(terms)])
-    result = whole.fma(LOG_TWO_HEAD, whole.fma(LOG_TWO_TAIL, series))
+    return whole, (bits - (exponent << places)).reinterpret(x.dtype)
+
+
+def _log_series(ratio: Vector, first: int = 0) -> Vector:
+    """log((1 + r) / (1 - r)) / r, or with `first`, its terms from that one on, divided by r^(2 first)."""
+    terms = 11 if ratio.dtype.itemsize == 8 else 5
+    return _polynomial(ratio * ratio, [2 / (2 * k + 1) for k in range(first, terms + first)])
+
+
+def _log_elsewhere(x: Vector, result: Vector) -> Vector:
     result = (x < math.inf).select(result, x)
     return (x > 0.0).select(result, (x == 0.0).select(x.constant(-math.inf), x.constant(math.nan)))
+
+
+def log(x: Vector) -> Vector:
+    whole, fraction = _log_parts(x)
+    ratio = (fraction - 1.0) / (fraction + 1.0)
+    return _log_elsewhere(x, whole.fma(LOG_TWO_HEAD, whole.fma(LOG_TWO_TAIL, ratio * _log_series(ratio))))
+
+
+def power(x: Vector, y: Vector) -> Vector:
+    """exp(y log |x|), with the rounding of the logarithm's large terms carried along, since y magnifies it."""
+    if x.dtype.itemsize == 4:
+        return power(x.cast(np.dtype(float)), y.cast(np.dtype(float))).cast(x.dtype)
+    size, one = abs(x), x.constant(1.0)
+    whole, fraction = _log_parts(size)
+    above, inverse = fraction - 1.0, one / (fraction + 1.0)
+    ratio = above * inverse
+    lost = (-ratio).fma(above, ratio.fma(-2.0, above)) * inverse
+    small = whole.fma(LOG_TWO_TAIL, (ratio * ratio).fma(ratio * _log_series(ratio, 1), lost + lost))
+    head = whole.fma(LOG_TWO_HEAD, ratio + ratio)
+    small = small + (whole.fma(LOG_TWO_HEAD, -head) + (ratio + ratio))
+    logarithm = head + small
+    product = y * _log_elsewhere(size, logarithm)
+    error = y.fma(logarithm, -product) + y * ((head - logarithm) + small)
+    result = exp(product) * (abs(product) < 800.0).select(error + 1.0, one)
+    integral = y.call("rint") == y
+    odd = integral & ((y * 0.5).call("rint") != y * 0.5)
+    result = (odd & (x.bits() < 0)).select(-result, (size == 1.0).select(one, result))
+    result = ((x < 0.0) & (size < math.inf) & ~integral).select(x.constant(math.nan), result)
+    return (y == 0.0).select(one, result)
 
 
 def divide(x: Vector, y: Vector) -> tuple[Vector, Vector]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +13,15 @@ from cm_sim.axes import Axes, without
 from cm_sim.engine import frame
 from cm_sim.engine.expressions import Expressions, Index, Place
 from cm_sim.engine.fusion import senders
-from cm_sim.engine.ir import Value, real_axes
-from cm_sim.engine.layouts import is_swept
+from cm_sim.engine.ir import BOOL, Value, real_axes
+from cm_sim.engine.layouts import is_swept, nominal
 from cm_sim.engine.schedule import Nest, Scheduler, Sweep, Tile
 from cm_sim.engine.simplify import known
 from cm_sim.engine.target import target
-from cm_sim.engine.writer import ARGUMENTS, Kernel, Term, Writer, call, code, plus
+from cm_sim.engine.writer import ARGUMENTS, Kernel, Term, Writer, call, code, minus, plus
 from cm_sim.operations import COMBINERS, identity
+
+SCAN_RUN = 8
 
 
 class Nests(Expressions):
@@ -45,17 +49,41 @@ class Nests(Expressions):
                 self._plain(nest)
 
     def _plain(self, nest: Nest) -> None:
-        with self.over(self.scheduler.layout(nest.roots[0]).order, nest.tile) as place:
-            for root in nest.roots:
-                place.values[root] = self.work_out(root, place)
-            for root in nest.roots:
-                tile = place.values[root]
-                if is_swept(root):  # a block's sum joins that of the blocks before it in the leaf
-                    first = self.writer.let(call("fill", self.header(frame.FIRST, "first"), "bool"), "first")
-                    joined = call(COMBINERS[root.options["combiner"]], self.load(root, place), tile)
-                    tile = call("select", first, tile, joined)
-                if self.scheduler.is_needed(root, nest):
-                    self.store(tile, root, place)
+        order, tile = self.scheduler.layout(nest.roots[0]).order, nest.tile
+        axis, step = tile.lanes, tile.columns * tile.width
+        if axis is None or tile.columns == 1 or (not axis.varying and (tile.down or axis.size < 4 * step)):
+            with self.over(order, tile) as place:
+                self._work(nest, place)
+            return
+        # Masked loads are slow, so a long row has whole tiles first and then the rest.
+        inner = () if tile.down is None else (tile.down,)
+
+        def stretch(outer: Place, columns: int, **limits: Any) -> None:
+            with (
+                self.along(axis, columns, tile.width, **limits) as index,
+                self.over(inner, tile._replace(lanes=None)) as rows,
+            ):
+                self._work(nest, Place({**outer.indices, **rows.indices, axis: index}))
+
+        with self.over(without(order, axis, *inner), Tile()) as outer:
+            start, stop = self.bounds(axis)
+            whole = self.whole_tiles(start, stop, step)
+            stretch(outer, tile.columns, bounds=(start, whole))
+            if whole != stop:
+                stretch(outer, 1, start=whole)
+
+    def _work(self, nest: Nest, place: Place) -> None:
+        """Work out a tile of every root, and only then store them, since they may overwrite what they read."""
+        for root in nest.roots:
+            place.values[root] = self.work_out(root, place)
+        for root in nest.roots:
+            tile = place.values[root]
+            if is_swept(root):  # a block's sum joins that of the blocks before it in the leaf
+                first = self.writer.let(call("fill", self.header(frame.FIRST, "first"), "bool"), "first")
+                joined = call(COMBINERS[root.options["combiner"]], self.load(root, place), tile)
+                tile = call("select", first, tile, joined)
+            if self.scheduler.is_needed(root, nest):
+                self.store(tile, root, place)
 
     def _place_nest(self, root: Value, tile: Tile) -> None:
         x = root.operands[1]
@@ -82,22 +110,38 @@ class Nests(Expressions):
             self.store(message, root, addressed, *flags)
 
     def _scan_nest(self, root: Value, tile: Tile) -> None:
+        """Testing for a restart would lengthen the chain of additions, so a short run of places keeps two
+        values: the carried one, which ignores restarts, and its own, which does not wait for the carried one."""
         (x, *restart), axis, combiner = root.operands, root.axis, root.options["combiner"]
-        with self.over(without(self.scheduler.layout(root).order, axis), tile) as outer:
-            start = self.literal(identity(combiner, root.dtype), root.dtype, *outer.spans(root.grid))
-            running, size = self.writer.variable(start, "running"), self.extent(axis)
-            bounds = (plus(size, -1), -1, -1) if root.options["reverse"] else (0, size)
-            with self.writer.loop(axis.name, *bounds) as at:
-                place = outer.at(axis, Index(at))
-                value, flags = self.value(x, place), [self.value(flag, place) for flag in restart]
-                if combiner == "copy":
-                    flags.append(call("fill", code("int64({} == {})", at, bounds[0]), "bool"))
-                step = running if combiner == "copy" else call(COMBINERS[combiner], running, value)
-                for flag in flags:
-                    step = call("select", flag, value, step)
+        writer, size = self.writer, self.extent(axis)
+
+        def advanced(running: Term, value: Term, flags: Sequence[Term]) -> Term:
+            step = running if combiner == "copy" else call(COMBINERS[combiner], running, value)
+            return reduce(lambda step, flag: call("select", flag, value, step), flags, step)
+
+        with self.over(without(self.scheduler.layout(root).order, axis), tile) as outer, ExitStack() as runs:
+            spans = outer.spans(root.grid)
+            start = self.literal(identity(combiner, root.dtype), root.dtype, *spans)
+            running, bounds = writer.variable(start, "running"), [0, size]
+            if restart:
+                first = runs.enter_context(writer.loop("run", 0, size, SCAN_RUN))
+                bounds = [first, code("{0} + {1} if {0} + {1} < {2} else {2}", first, SCAN_RUN, size)]
+                carried, own = writer.variable(running, "carried"), writer.variable(start, "own")
+                restarted = writer.variable(self.literal(False, BOOL, *spans), "restarted")
+            with writer.loop(axis.name, *bounds) as at:
+                place = outer.at(axis, Index(minus(plus(size, -1), at) if root.options["reverse"] else at))
+                value = self.value(x, place)
+                opening = [call("fill", code("int64({} == 0)", at), "bool")] * (combiner == "copy")
                 if root.options["exclusive"]:
                     self.store(running, root, place)
-                self.writer.line(f"{running} = {step}")
+                if restart:
+                    flag = self.value(restart[0], place)
+                    writer.line(f"{carried} = {advanced(carried, value, opening)}")
+                    writer.line(f"{own} = {advanced(own, value, [flag])}")
+                    writer.line(f"{restarted} = {call('bit_or', restarted, flag)}")
+                    writer.line(f"{running} = {call('select', restarted, own, carried)}")
+                else:
+                    writer.line(f"{running} = {advanced(running, value, opening)}")
                 if not root.options["exclusive"]:
                     self.store(running, root, place)
 

@@ -119,9 +119,7 @@ class Vector:
         if dtype == BOOL and source != BOOL:
             return self != 0
         if source.kind == "f" and dtype.kind != "f":
-            name = f"llvm.fpto{'s' if dtype.kind == 'i' else 'u'}i.sat"
-            name = f"{name}.{suffix(dtype, self.width)}.{suffix(source, self.width)}"
-            return self.like(intrinsic(builder, name, kind, self.value), dtype)
+            return self._saturated(dtype)
         if kind == self.value.type:
             return self.like(self.value, dtype)
         if source.kind == "f":
@@ -133,6 +131,14 @@ class Vector:
         else:
             convert = builder.sext if source.kind == "i" else builder.zext
         return self.like(convert(self.value, kind), dtype)
+
+    def _saturated(self, dtype: np.dtype) -> Vector:
+        """LLVM's own saturating conversion takes vectors apart."""
+        limits, convert = np.iinfo(dtype), self.builder.fptosi if dtype.kind == "i" else self.builder.fptoui
+        low, high = self <= float(limits.min), self >= float(limits.max)
+        inside = (low | high | (self != self)).select(self.constant(0), self)
+        whole = self.like(convert(inside.value, llvm_type(dtype, self.width)), dtype)
+        return high.select(whole.constant(limits.max), low.select(whole.constant(limits.min), whole))
 
     def splat(self, width: int) -> Vector:
         """A scalar in every lane."""

@@ -42,6 +42,12 @@ def plus(*amounts: Amount) -> Amount:
     return code(" + ".join(["{}"] * (len(terms) + bool(rest))), *terms, rest) if terms else rest
 
 
+def minus(x: Amount, y: Amount) -> Amount:
+    if isinstance(x, int) and isinstance(y, int):
+        return x - y
+    return x if y == 0 else code("{} - {}", x, y)
+
+
 def times(x: Amount, y: Amount) -> Amount:
     if isinstance(x, int) and isinstance(y, int):
         return x * y

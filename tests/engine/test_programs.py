@@ -117,6 +117,13 @@ def test_stages_add_up_to_the_loop(trials, monkeypatch):
     assert path.tolist() == [10, 5, 16, 8, 4, 2, 1]
 
 
+def test_powers_are_right_even_where_the_exponent_magnifies_rounding():
+    rng, axis = np.random.default_rng(0), cm.Axis("x", 20_000, split=True)
+    bases, exponents = 10 ** rng.uniform(-3, 3, axis.size), rng.uniform(-90, 90, axis.size)
+    found = cm.program(lambda x, y: x**y)(cm.field(bases, axis), cm.field(exponents, axis))
+    np.testing.assert_allclose(found.to_numpy(), bases**exponents, rtol=1e-14)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_functions_are_right_to_a_few_units_in_the_last_place(dtype):
     rng = np.random.default_rng(0)
