@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from cm_sim import display
 from cm_sim.axes import Axes, Axis, names, union
-from cm_sim.context import WORDS, Context, current
+from cm_sim.context import CURRENT, WORDS, Context, current
 from cm_sim.engine.meanings import Share, aligned
 from cm_sim.errors import AxisError, FrontEndError, MachineError
 from cm_sim.operations import OPERATIONS
@@ -69,7 +69,8 @@ class Field:
             raise AxisError(
                 f"to_numpy got {names(axes)} for a field on {names(self.axes)}; name each axis once"
             )
-        current()._replace(chosen=None).charge("read", self.dtype, self.axes)
+        if CURRENT.get() or not self.world.partial:  # making the default machine would wait for all ranks
+            current()._replace(chosen=None).charge("read", self.dtype, self.axes)
         return np.array(aligned(Share(self.axes, whole(self.world, self)), axes or self.axes), order="C")
 
     def item(self) -> Any:
@@ -221,6 +222,9 @@ def common_type(operation: str, *operands: Value) -> np.dtype:
     return promoted(operation, *map(typing_of, operands))
 
 
+_quietly = np.errstate(over="ignore")(np.array)  # a float too large for its type becomes infinite
+
+
 def converted(x: Value, dtype: np.dtype) -> Field:
     """x as a field of that type. The conversion is part of whichever instruction needs it."""
     if isinstance(x, Field):
@@ -230,8 +234,7 @@ def converted(x: Value, dtype: np.dtype) -> Field:
         cast.immediate = x.immediate
         return cast
     try:
-        with np.errstate(over="ignore"):
-            return Field((), dtype, np.array(x, dtype), current().machine.world, immediate=True)
+        return Field((), dtype, _quietly(x, dtype), current().machine.world, immediate=True)
     except OverflowError:
         raise MachineError(f"{x} does not fit in {dtype}; widen the field with .astype") from None
 

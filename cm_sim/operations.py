@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -103,6 +104,7 @@ def ufunc(combiner: str) -> Any:
     return OPERATIONS[COMBINERS[combiner]].meaning
 
 
+@cache
 def identity(combiner: str, dtype: np.dtype) -> Any:
     """The value that changes nothing under `combiner`, as a Python number. "copy" has none, and gets zero."""
     if dtype.kind == "b":

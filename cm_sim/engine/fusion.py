@@ -22,8 +22,8 @@ def senders(send: Value) -> tuple[Axis, ...]:
 
 
 def on_host(value: Value, ranks: int) -> bool:
-    """Whether the interpreter runs a primitive: it needs other ranks or a library's sort, or has no places."""
-    if value.op in ("rank", "order", "sort", "trials"):
+    """Whether the interpreter runs a primitive: it needs other ranks or NumPy's sorting, or has no places."""
+    if value.op in ("rank", "order", "sort", "extreme", "trials"):
         return True
     if value.op not in ("get", "send", "scan", "shift", "view", "place"):
         return False

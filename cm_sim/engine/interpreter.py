@@ -41,6 +41,7 @@ PRIMITIVES: dict[str, Callable[..., np.ndarray]] = {
     "send": exchanges.send,
     "view": exchanges.view,
     "place": exchanges.place,
+    "extreme": exchanges.extreme,
     "rank": exchanges.rank,
     "order": exchanges.order,
     "sort": exchanges.sort,
@@ -71,7 +72,8 @@ class Interpreter:
         self, name: str, axes: Axes, dtype: np.dtype, operands: Sequence[Field], options: dict[str, Any]
     ) -> Any:
         for x in operands:
-            check_usable(x, self.world)
+            if x.world is not self.world or type(x.data) is not np.ndarray:
+                check_usable(x, self.world)
         return interpret(self.world, name, axes, dtype, operands, options)
 
     def charge(self, key: Key, total: str, amount: int, times: Field | None = None) -> None:

@@ -25,7 +25,7 @@ from cm_sim.fields import (
     widened,
 )
 from cm_sim.instructions.checks import check_along, check_axis, check_combiner
-from cm_sim.instructions.sources import address
+from cm_sim.instructions.sources import KEY
 from cm_sim.operations import COMBINERS
 
 
@@ -63,7 +63,10 @@ def shift(x: Value, axis: Axis, by: Value, fill: Value | None = None) -> Field:
     with bare():
         moved = primitive("shift", x.axes, x.dtype, x, by, axis=axis)
         if border is not None:
-            inside = (address(axis) + by).astype(np.uint64) < np.uint64(axis.size)
+            source = mapped("add", (axis,), primitive("address", (axis,), INDEX), by)
+            inside = mapped(
+                "less", (axis,), converted(source, KEY), converted(axis.size, KEY)
+            )  # none is negative
             moved = mapped("select", union(x.axes, border.axes), inside, moved, border)
         return masked(moved, mask)
 

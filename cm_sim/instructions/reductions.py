@@ -21,6 +21,8 @@ from cm_sim.instructions.checks import check_combiner, issue_along, total_type
 from cm_sim.instructions.sources import address
 from cm_sim.operations import identity
 
+LONG = 1 << 18  # values from which one pass in NumPy finds an extreme sooner than two in a kernel
+
 
 def _reduced(total: Field, axis: Axis, mask: Field | None) -> Field:
     return total if mask is None or axis in mask.axes else masked(total, mask)
@@ -57,6 +59,8 @@ def _extreme(x: Value, axis: Axis, op: str) -> Field:
     context.charge("spread", x.dtype, grid, (axis,))
     context.charge("add", x.dtype, grid)
     context.charge("reduce", INDEX, grid, (axis,))
+    if mask is None and grid == (axis,) and axis.size >= LONG:
+        return primitive("extreme", (), INDEX, x, axis=axis, combiner=op)
     with bare():
         best = reduce(masked(widened(x, grid), mask, identity(op, x.dtype)), axis, op)
         found = masked((x == best) | (x != x), mask)

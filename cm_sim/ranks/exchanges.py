@@ -165,6 +165,14 @@ def place(
     return send(world, result, into, x, _window(world, start, parts), axis=axis, combiner="copy")
 
 
+def extreme(world: World, result: Result, x: Operand, *, axis: Axis, combiner: str) -> np.ndarray:
+    """The first address of the least or greatest value of a field on one axis."""
+    find = np.argmin if combiner == "min" else np.argmax
+    ours = [(x.data[at], world.positions(axis)[at]) for at in ([find(x.data)] if x.data.size else [])]
+    found = [pair for pairs in (world.gather(ours) if axis.split else [ours]) for pair in pairs]
+    return np.array(found[find([value for value, _ in found])][1], result.dtype)
+
+
 def _on_whole(local: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
     def gathered(world: World, result: Result, x: Operand, *, axis: Axis) -> np.ndarray:
         if not axis.split:

@@ -71,6 +71,8 @@ class World:
         return range(min(leaves.start * axis.leaf, axis.size), min(leaves.stop * axis.leaf, axis.size))
 
     def shape(self, axes: Axes) -> tuple[int, ...]:
+        if self.size == 1:
+            return tuple([axis.size for axis in axes])
         return tuple([len(self.positions(axis)) for axis in axes])
 
     # Messages of programs

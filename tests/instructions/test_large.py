@@ -43,3 +43,13 @@ def test_each_axis_of_a_four_dimensional_grid(compiled):
         results = cm.program(lambda x: [cm.scan(cm.shift(x, a, 1), a) for a in axes])(cm.field(values, *axes))
     for at, result in enumerate(results):
         np.testing.assert_array_equal(result.to_numpy(*axes), np.roll(values, -1, at).cumsum(at))
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_first_extreme_of_a_long_line(compiled):
+    values, i = np.arange(300_000) % 70_001 - 5.0, cm.Axis("i", 300_000, split=True)
+    extremes = cm.program(lambda x: (cm.argmin(x, i), cm.argmax(x, i)))
+    with cm.Machine(compiled=compiled):
+        assert [x.item() for x in extremes(cm.field(values, i))] == [0, 70_000]
+        values[[123_456, 234_567]] = np.nan
+        assert [x.item() for x in extremes(cm.field(values, i))] == [123_456] * 2

@@ -25,7 +25,8 @@ def squares(x):
 
 def total(communicator):
     with cm.Machine(communicator=communicator) as machine:
-        return squares(cm.field(VALUES, AXIS)).to_numpy(), machine
+        result = squares(cm.field(VALUES, AXIS))
+    return result.to_numpy(), machine  # reading outside the block must not involve the whole job
 
 
 def groups():
