@@ -64,6 +64,8 @@ def two_hosts() -> Iterator[list[str]]:
             ip("-n", name, "address", "add", f"{address}/24", "dev", LINK)
             ip("-n", name, "link", "set", LINK, "up")
             ip("-n", name, "link", "set", "lo", "up")
+        while not all("state UP" in ip("-n", name, "link", "show", LINK) for name in names):
+            time.sleep(0.05)
         yield names
 
 
@@ -77,7 +79,18 @@ def launcher(mpiexec: str, shell: Path) -> list[str]:
     hosts = ",".join(ADDRESSES)
     if "HYDRA" in subprocess.run([mpiexec, "--version"], capture_output=True, text=True).stdout:
         options = ["-launcher", "ssh", "-launcher-exec", str(shell), "-iface", LINK, "-hosts", hosts]
-        return [mpiexec, *options, "-genv", "UCX_TLS", "tcp,self", "-n", "2"]
+        return [
+            mpiexec,
+            *options,
+            "-genv",
+            "UCX_TLS",
+            "tcp,self",
+            "-genv",
+            "UCX_NET_DEVICES",
+            LINK,
+            "-n",
+            "2",
+        ]
     options = ["--mca", "plm_rsh_agent", str(shell), "--mca", "pml", "ob1", "--mca", "btl", "tcp,self"]
     return [mpiexec, "--allow-run-as-root", "--bind-to", "none", *options, "--host", hosts, "-n", "2"]
 

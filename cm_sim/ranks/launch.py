@@ -167,6 +167,22 @@ def _leave_unjoined(started: Launcher, message: str, shared: bool) -> None:
         signal.raise_signal(signal.SIGKILL)  # other hosts may be waiting in MPI_Init; see `watch`
 
 
+def _vanish(status: int) -> None:
+    """Before os._exit. Left to itself, MPICH reports success, or leaves the ranks on other hosts waiting."""
+    module, started = _running(), launcher()
+    if not (module or status):
+        _leave()
+        if _running():
+            _running().Finalize()
+        return
+    rank = started.rank if started else module.COMM_WORLD.rank if module else 0
+    say(f"cmsim: rank {rank} called os._exit({status}), which ends the job")
+    time.sleep(departures.GRACE / 2)
+    if module and module.Is_thread_main():
+        module.COMM_WORLD.Abort(status % 256 or 1)
+    signal.raise_signal(signal.SIGKILL)
+
+
 class _Exit(SystemExit):
     """Python does not tell exit handlers the status, but it asks an uncaught SystemExit for its code."""
 
@@ -196,10 +212,8 @@ def _guard() -> None:
         raise _Exit(status)
 
     def on_exit_at_once(status: int) -> NoReturn:
-        if _guarded == os.getpid() and (module := _running()):
-            say(f"cmsim: rank {module.COMM_WORLD.rank} called os._exit({status}) while MPI was running")
-            time.sleep(departures.GRACE / 2)
-            status = status % 256 or 1  # MPICH would kill the other ranks, and report success
+        if _guarded == os.getpid():
+            _vanish(status)
         exit_at_once(status)
 
     def at_end() -> None:

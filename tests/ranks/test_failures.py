@@ -46,6 +46,7 @@ NEEDED, TRACEBACK = "rank 1 exited while the other ranks still needed it", "[ran
         ("before MPI", RAISE, TRACEBACK),
         ("before MPI", "sys.exit(0)", None),
         ("before MPI, others busy", "sys.exit(3)", "rank 1 exited with status 3"),
+        ("before MPI, others busy", "os._exit(3)", "rank 1 called os._exit(3)"),
         ("between sums", RAISE, TRACEBACK),
         ("between sums", "sys.exit(0)", NEEDED),
         ("between sums", "raise SystemExit(3)", NEEDED),
