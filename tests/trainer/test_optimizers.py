@@ -129,6 +129,16 @@ def test_the_line_search_meets_the_wolfe_conditions(step):
         assert abs(rosen_der(end) @ slopes) <= 0.2 * (slopes @ slopes)
 
 
+def test_the_line_search_comes_back_quickly_from_a_plateau():
+    def well(v):
+        return -1 / (1 + cm.dot(v, v, X)), 2 * v / (1 + cm.dot(v, v, X)) ** 2
+
+    objective = trainer.Function(well, X)
+    point = objective(cm.field([1.0, 0.0], X))
+    found = trainer.line_search(objective, point, -point.gradient, 100.0)
+    assert found.passed.item() and found.evaluations.item() <= 10
+
+
 def test_the_line_search_refuses_to_climb():
     objective = bowl(1, 2)
     point = objective(cm.field([0.0, 0.0], objective.axis))

@@ -58,6 +58,9 @@ class Wolfe:
 
 def narrowed(bracket: Bracket, slope: Field, lower: Field) -> Bracket:
     """The search after a step that did not end it."""
+    # A step that raised the cost may be far out on a plateau, whose slight slope would put the minimum next to
+    # it. On a parabola it would be less than halfway there, which this slope ensures.
+    slope = cm.select(lower | (slope <= 0), slope, cm.maximum(slope, -bracket.low.slope))
     here, short = Probe(bracket.step, slope), lower & (slope < 0)
     low, high = chosen(short, here, bracket.low), chosen(short, bracket.high, here)
     closed = cm.isfinite(high.step)
