@@ -1,4 +1,7 @@
-"""The time to reach the test accuracy at which scikit-learn's default network ends."""
+"""The time to reach the test accuracy at which scikit-learn's default network ends.
+
+Each side is timed up to its first epoch that is as accurate.
+"""
 
 from __future__ import annotations
 
@@ -64,7 +67,7 @@ def _accuracies(digits: Digits, settings: trainer.Settings) -> np.ndarray:
 def _time_to(options: Options, digits: Digits, goal: Goal, optimizer: str) -> Figures:
     given: dict[str, Any] = {"optimizer": optimizer, "hidden": (HIDDEN,), "dtype": "float32"}
     scores = _accuracies(digits, trainer.Settings(**given, epochs=LIMITS[optimizer], seed=options.seed))
-    peers, enough = {"scikit-learn": goal.seconds}, goal.accuracy - 1e-6
+    peers, enough = {"scikit-learn": goal.first}, goal.accuracy - 1e-6
     if scores.max() < enough:
         note = f"{goal.accuracy:.2%} not reached; {scores.max():.2%} at best in {len(scores)} epochs"
         return Figures(np.inf, peers, notes=[note])
@@ -73,7 +76,7 @@ def _time_to(options: Options, digits: Digits, goal: Goal, optimizer: str) -> Fi
     fit = partial(model.fit, digits.inputs, digits.labels)
     if (score := fit().score(digits.test_inputs, digits.test_labels)) < enough:
         raise Disagreement(f"the estimator scores {score:.2%}, but the tracked run {scores[epochs - 1]:.2%}")
-    note = f"{goal.accuracy:.2%} in {epochs} epochs; scikit-learn first passes it at {goal.first:.2g} s"
+    note = f"{goal.accuracy:.2%} in {epochs} epochs; scikit-learn's whole fit takes {goal.seconds:.1f} s"
     return Figures(best_times({OURS: fit}, options.patience)[OURS], peers, notes=[note])
 
 

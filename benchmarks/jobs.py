@@ -57,7 +57,7 @@ class Job:
         """Small enough for the cost to fall steadily, so that rounding differences do not grow."""
         if self.inputs == "encoder":
             return 1.0
-        rates = {"online": 0.01, "sgd": 0.01, "adam": 1e-4, "rprop": 1e-4}
+        rates = {"online": 0.01 * (1 - self.momentum) ** 2, "sgd": 0.01, "adam": 1e-4, "rprop": 1e-4}
         return rates.get(self.optimizer, 0.05 / self.rows)
 
     @property
@@ -158,8 +158,9 @@ def epoch_times(options: Options, job: Job, epochs: int, peers: list[str] | None
 
     def agree(name: str, parts: list[Any]) -> None:
         # FANN keeps its rate in float32, and holds a unit's output to [0.01, 0.99] when it takes the slope.
-        tolerance = 0.02 if name == "FANN" else TOLERANCES[job.dtype]
-        check(name, job.joined(parts) - job.start, change, tolerance)
+        # scikit-learn's Adam adds its floor before it corrects the bias.
+        differs = name == "FANN" or (name, job.optimizer) == ("scikit-learn", "adam")
+        check(name, job.joined(parts) - job.start, change, 0.02 if differs else TOLERANCES[job.dtype])
 
     def ours(epochs: int) -> None:
         result = job.train(epochs)

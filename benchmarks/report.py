@@ -40,7 +40,7 @@ class Line:
             _amount(figures.ours, figures.unit),
             peer or "",
             _amount(figures.peers[peer], figures.unit) if peer else "",
-            "" if figures.ratio is None else f"{figures.ratio:.2f}x",
+            "" if figures.ratio is None else f"{figures.ratio:.{2 if figures.ratio > 0.1 else 3}f}x",
             "" if self.target is None else f"{self.target:.3g}x" + " (short)" * self.short,
         ]
 

@@ -27,7 +27,7 @@ def _fitted(job: Job) -> tuple[Any, Any, np.ndarray, np.ndarray]:
         hidden, "adam", epochs=EPOCHS, batch=BATCH, rate=RATE, decay=0, dtype=job.dtype
     )
     network = (MLPClassifier if classes else MLPRegressor)(
-        hidden, max_iter=EPOCHS, n_iter_no_change=EPOCHS, alpha=0, random_state=0
+        hidden_layer_sizes=hidden, max_iter=EPOCHS, n_iter_no_change=EPOCHS, alpha=0, random_state=0
     )
     theirs = make_pipeline(StandardScaler(), network)
     return ours.fit(inputs, targets), theirs.fit(inputs, targets), inputs, targets

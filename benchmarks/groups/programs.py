@@ -69,11 +69,18 @@ def _rows_times_vector(
     return cm.dot(values, cm.get(x, i, columns), slot)
 
 
-def sparse_product(options: Options, size: int, ragged: bool) -> Figures:
-    """Rows of random lengths use the gallery's segmented scan; rows of eight entries, a grid."""
+@cm.program
+def _sent_to_rows(
+    values: cm.Field, rows: cm.Field, columns: cm.Field, x: cm.Field, entry: cm.Axis, i: cm.Axis
+) -> cm.Field:
+    return cm.send(values * cm.get(x, i, columns), rows, cm.broadcast(0.0, i), i, "add")
+
+
+def sparse_product(options: Options, size: int, by_entries: Any = None) -> Figures:
+    """A program `by_entries` takes rows of random lengths. Without one, rows of eight entries form a grid."""
     from scipy import sparse
 
-    rng, n = np.random.default_rng(options.seed), size // 8
+    rng, n, ragged = np.random.default_rng(options.seed), size // 8, by_entries is not None
     rows = (np.sort(rng.integers(n, size=size)) if ragged else np.arange(size) // 8).astype(np.int32)
     columns, values, x = rng.integers(n, size=size, dtype=np.int32), rng.normal(size=size), rng.normal(size=n)
     matrix = sparse.csr_array((values, (rows, columns)), (n, n))
@@ -95,7 +102,7 @@ def sparse_product(options: Options, size: int, ragged: bool) -> Figures:
     if ragged:
         entry = cm.Axis("entry", size, split=True)
         entries = (cm.field(each, entry) for each in (values, rows, columns))
-        ours = partial(sparse_matvec, *entries, cm.field(x, i), entry, i)
+        ours = partial(by_entries, *entries, cm.field(x, i), entry, i)
     else:
         row, slot = cm.Axis("row", n, split=True), cm.Axis("slot", 8, serial=True)
         entries = (cm.field(each.reshape(n, 8), row, slot) for each in (values, columns))
@@ -114,13 +121,15 @@ def rows(options: Options) -> Iterator[Row | Mean]:
         Row(f"stencil, 1000 x 1000, {SWEEPS} sweeps", partial(stencil, options, 1000**2)),
         Row(
             "sparse product, 4,000,000 entries, ragged rows",
-            partial(sparse_product, options, 4_000_000, True),
+            partial(sparse_product, options, 4_000_000, _sent_to_rows),
         ),
     ]
     yield from three
     yield Mean("those three programs: geometric mean", three, 2)
     yield Row("fused map and reduction, 100,000 values", partial(map_and_reduce, options, 100_000))
     yield Row(f"stencil, 200 x 200, {SWEEPS} sweeps", partial(stencil, options, 200**2))
+    yield Row("sparse product, 4,000,000 entries, 8 a row", partial(sparse_product, options, 4_000_000))
     yield Row(
-        "sparse product, 4,000,000 entries, 8 a row", partial(sparse_product, options, 4_000_000, False)
+        "sparse product, 4,000,000 entries, the gallery's scan",
+        partial(sparse_product, options, 4_000_000, sparse_matvec),
     )

@@ -15,8 +15,8 @@ def with_scikit_learn(job: Job) -> Stepped:
     regression = job.task == "regression"
     targets = targets if regression else targets.argmax(1)
     model = (MLPRegressor if regression else MLPClassifier)(
-        job.widths[1:-1],
-        job.activation,
+        hidden_layer_sizes=job.widths[1:-1],
+        activation=job.activation,
         solver="adam" if job.optimizer == "adam" else "sgd",
         alpha=0,
         batch_size=job.batch,
