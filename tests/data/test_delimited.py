@@ -87,6 +87,7 @@ BROKEN = {
     "line 14, column 'kind': 'Cat' is elsewhere spelled 'cat'": text([HEADER, *ROWS * 2]) + "1,north,1,Cat",
     "2 columns are named 'mass'": text().replace("length", "mass"),
     "line 1 could be column names or data": text(ROWS).replace("3.5", "oops"),
+    "line 1 could be column names": text([[400, "site", 450, "kind"], *ROWS]),
     "no rows of data": text([HEADER]),
     "is empty": "\n",
     "has one class": text().replace("dog", "cat"),
@@ -141,3 +142,7 @@ def test_everything_left_out_is_said(read):
 def test_numbers_with_units_are_not_taken_for_names(read):
     with pytest.raises(DataError, match="line 2, column 'x': '0 kg'"):
         read(text([["x", "z", "y"]] + [[f"{k} kg", k, k % 2] for k in range(40)]))
+
+
+def test_an_ignored_last_column_is_not_the_target(read):
+    assert read(text(), ignore="kind").encoding.targets.names == ["length"]

@@ -3,6 +3,7 @@
 import gzip
 import struct
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -113,3 +114,11 @@ def test_a_large_file_stays_on_disk_and_gives_the_same_bits(tmp_path, monkeypatc
     for index in (slice(7, 900), slice(0, 0), -1, np.array([5, 2]), (slice(None, None, 9), slice(3, 5))):
         np.testing.assert_array_equal(lazy.train.inputs[index], held.train.inputs[index])
     np.testing.assert_array_equal(lazy.train.take(np.array([9, 3])).targets, held.train.targets[[9, 3]])
+
+
+def test_a_file_too_large_to_hold_is_refused_unread(files, monkeypatch):
+    monkeypatch.setattr(formats, "MAPPED_BYTES", 10)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=20))
+    with pytest.raises(DataError, match=r"needs over .* save it as \.npy"):
+        load("fann")
+    assert len(load("table.npy").train) == 6

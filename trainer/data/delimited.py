@@ -158,7 +158,8 @@ def _is_header(place: str, first: list[str], below: list[list[str]], expected: S
     above_numbers = [cell for cell, is_numeric in zip(first, numeric, strict=True) if is_numeric]
     words = any(_value(cell) is None for cell in above_numbers)
     values = [_value(cell) for cell in first if _is_number(cell)]
-    counting = len(values) > 1 and bool((np.diff(np.array(values)) == 1).all())
+    steps = np.diff(np.array(values))
+    counting, rising = (steps.size > 0 and bool(rule.all()) for rule in (steps == 1, steps > 0))
     if words and (not any(map(_is_number, above_numbers)) or counting):
         return True
     if counting and values[0] == 0 and len(values) > 2:
@@ -167,9 +168,15 @@ def _is_header(place: str, first: list[str], below: list[list[str]], expected: S
             return True
     elif not words:
         recurring = [cell.strip() in cells for cell, cells in zip(first, columns, strict=True)]
-        if any(numeric) or expected or 2 * sum(recurring) > len(first):
+        # A word that stands above a few repeated labels, and is none of them.
+        odd = any(
+            _value(cell) is None and not recurs and 2 * len(set(cells)) <= len(cells)
+            for cell, recurs, cells in zip(first, recurring, columns, strict=True)
+        )
+        # Rising numbers beside such a word may be years or wavelengths that name their columns.
+        if (any(numeric) and not (odd and rising)) or expected or 2 * sum(recurring) > len(first):
             return False
-        if not any(recurring) and any(2 * len(set(cells)) <= len(cells) for cells in columns):
+        if odd and not any(numeric) and not any(recurring):
             return True
     raise DataError(f"{place} could be column names or data; say which with --header or --no-header")
 

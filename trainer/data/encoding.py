@@ -12,8 +12,6 @@ from trainer.data.rows import LazyRows, Matrix, chunks
 from trainer.data.scaling import Moments, input_factors
 from trainer.data.table import MISSING, DataError, Table, counted, listing
 
-HELD_BYTES = 256 << 20  # larger inputs are encoded when asked for, so that each rank holds only its share
-
 
 @dataclass(frozen=True)
 class Inputs:
@@ -117,7 +115,8 @@ class Targets:
         names = [table.names[column] for column in columns]
         if task == "regression":
             moments = Moments.of(table, rows, columns)
-            spread = np.where(scaled & (moments.range > 0), np.sqrt(moments.squares / len(rows)), 1.0)
+            deviation = np.sqrt(moments.squares / len(rows))
+            spread = np.where(scaled & (moments.range > 0) & (deviation > 0), deviation, 1.0)
             return cls(names, None, (moments.mean * scaled).tolist(), spread.tolist())
         classes = names
         if len(columns) == 1:
@@ -205,11 +204,9 @@ class Encoding:
     def locate(self, table: Table, names: Sequence[str]) -> list[int | None]:
         """Where another table has those columns: by name if both have headers, and otherwise by position."""
         if self.named and table.named:
-            exact = {name: column for column, name in enumerate(table.names)}
-            found = [exact.get(name) for name in names]
+            found = [table.find(name) for name in names]
             if table.sparse:
                 return found
-            found = [table.find(name) if at is None else at for name, at in zip(names, found, strict=True)]
             absent = [name for name, column in zip(names, found, strict=True) if column is None]
         else:
             untargeted = [name for name in self.columns if name not in self.targets.names]
@@ -235,7 +232,7 @@ class Encoding:
         rows = np.arange(len(table)) if rows is None else rows
         columns = self.locate(table, self.inputs.names)
         lazy = self.inputs.encode(table, rows, columns, [] if notes is None else notes)
-        if isinstance(table.numbers, LazyRows) or 8 * len(rows) * lazy.shape[1] > HELD_BYTES:
+        if isinstance(table.numbers, LazyRows) or lazy.large:
             return lazy
         inputs = lazy[:]
         unscaled = not any(self.inputs.offset) and set(self.inputs.factor) == {1.0}

@@ -15,6 +15,7 @@ from typing import IO, cast
 
 import numpy as np
 
+from cm_sim.costs import format_bytes
 from trainer.data.delimited import Dialect, read_delimited
 from trainer.data.rows import LazyRows
 from trainer.data.table import TEXT, DataError, Table, counted, listing
@@ -66,6 +67,7 @@ def _read(
     source, magic = str(path), stream.peek(6)[:6]
     if magic == b"\x93NUMPY":
         return _npy(path) if mappable else Table.of_array(source, np.load(io.BytesIO(stream.read())))
+    _require_room(path)
     if magic.startswith(b"PK\x03\x04"):
         return _npz(source, stream)
     if len(magic) > 3 and magic.startswith(b"\0\0") and magic[2] in IDX_TYPES:
@@ -77,6 +79,18 @@ def _read(
         if dialect.delimiter is None and _is_fann(head):
             return _fann(source, [*head, *text])
         return read_delimited(source, chain(head, text), dialect, expected)
+
+
+def _require_room(path: Path) -> None:
+    """Every format but .npy is held whole, as cells and as numbers, which takes at least twice its size."""
+    if (need := 2 * path.stat().st_size) > MAPPED_BYTES:
+        import psutil
+
+        if need > (free := psutil.virtual_memory().available):
+            raise DataError(
+                f"{path} needs over {format_bytes(need)} of memory, and {format_bytes(free)} is free; "
+                "save it as .npy, which stays on disk"
+            )
 
 
 def _npy(path: Path) -> Table:

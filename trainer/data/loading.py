@@ -71,6 +71,7 @@ def load(
     table, answers = source.table, _answers(source.table)
     notes = list(table.notes)
     forced = table.columns(categorical, "--categorical")
+    ignored = table.columns(ignore, "--ignore")
     if encoding:
         targets = _target_columns(table, encoding)
         _refuse_changes(
@@ -80,7 +81,7 @@ def load(
     else:
         if answers is table and table.untargeted and target is None:
             raise DataError(f"{table.source} {table.untargeted}; give a file of targets with --labels")
-        every = list(range(len(answers.names)))
+        every = [k for k in range(len(answers.names)) if answers is not table or k not in ignored] or [0]
         targets = answers.columns(target, "--target") or (every[-1:] if answers is table else every)
     if task == "auto" and (source.about or (answers is table and set(targets) & set(forced))):
         task = "classification"
@@ -98,7 +99,6 @@ def load(
 
     if encoding is None:
         scaled = (scale or ("none" if source.defaults else "auto")) == "auto"
-        ignored = table.columns(ignore, "--ignore")
         if ignored:
             notes.append(f"Ignored as asked: {listing([table.names[column] for column in ignored])}.")
         unused = {*ignored, *(targets if answers is table else ())}
@@ -202,7 +202,9 @@ def _answered(table: Table, targets: list[int], literal: bool, notes: list[str])
 def _split(table: Table, rows: np.ndarray, targets: list[int], encoding: Encoding, notes: list[str]) -> Split:
     inputs = encoding.encode(table, rows, notes)
     outputs, labels = encoding.targets.encode(_answers(table), rows, targets)
-    return Split(inputs, outputs if isinstance(inputs, LazyRows) else outputs[:], rows, labels)
+    return Split(
+        inputs, outputs if isinstance(inputs, LazyRows) or outputs.large else outputs[:], rows, labels
+    )
 
 
 def _summary(source: Source, encoding: Encoding, train: Split, test: Split | None, origin: str) -> str:

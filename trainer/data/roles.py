@@ -28,12 +28,13 @@ def holds_categories(table: Table, column: int, remedy: str) -> bool:
     numbers += sum(int(counts[k]) for k in wordy if dressed.fullmatch(labels[k]))
     if 2 * numbers >= np.count_nonzero(words | ~np.isnan(table.numbers[:, column])):
         table.require_numbers(column, remedy)
-    _refuse_slips(table, column, labels, codes)
+    _refuse_slips(table, column, remedy)
     return True
 
 
-def _refuse_slips(table: Table, column: int, labels: list[str], codes: np.ndarray) -> None:
+def _refuse_slips(table: Table, column: int, remedy: str) -> None:
     """A rare spelling beside a common one is a slip, not a category. Common a and A are two categories."""
+    labels, codes = table.labels(column)
     counts = np.bincount(codes)
     commonest: dict[str, int] = {}
     for k in np.argsort(-counts, kind="stable"):
@@ -41,7 +42,7 @@ def _refuse_slips(table: Table, column: int, labels: list[str], codes: np.ndarra
         if labels[usual] and 4 * counts[k] <= counts[usual]:
             raise DataError(
                 f"{table.place(int((codes == k).argmax()), column)}: {labels[k]!r} is elsewhere spelled "
-                f"{labels[usual]!r}; correct it, or keep both with --categorical {table.names[column]}"
+                f"{labels[usual]!r}; {remedy}"
             )
 
 

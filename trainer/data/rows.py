@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 CHUNK_VALUES = 1 << 19
+HELD_VALUES = 1 << 25
 
 
 def chunks(rows: int, columns: int) -> Iterator[slice]:
@@ -26,6 +27,11 @@ class LazyRows:
         self, shape: tuple[int, int], fetch: Callable[[np.ndarray], np.ndarray], dtype: DTypeLike = np.float64
     ) -> None:
         self.shape, self.dtype, self._fetch = shape, np.dtype(dtype), fetch
+
+    @property
+    def large(self) -> bool:
+        """Whether it should stay lazy, so that each rank holds only its share."""
+        return self.shape[0] * self.shape[1] > HELD_VALUES
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -140,10 +141,15 @@ class Table:
 
     def find(self, name: str) -> int | None:
         """The column of that name; failing that, the only one whose name differs just in case or spacing."""
-        if name in self.names:
-            return self.names.index(name)
-        close = [k for k, other in enumerate(self.names) if simplified(other) == simplified(name)]
-        return close[0] if len(close) == 1 else None
+        exact, close = self._positions
+        return exact.get(name, None if self.sparse else close.get(simplified(name)))
+
+    @cached_property
+    def _positions(self) -> tuple[dict[str, int], dict[str, int | None]]:
+        close: dict[str, int | None] = {}
+        for column, key in enumerate(map(simplified, self.names)):
+            close[key] = None if key in close else column
+        return {name: column for column, name in enumerate(self.names)}, close
 
     def columns(self, wanted: str | int | Sequence[str | int] | None, option: str) -> list[int]:
         """The columns given by name or by number from 0, in a list or with commas between them."""
@@ -154,13 +160,14 @@ class Table:
         found = []
         for item in (str(item).strip() for item in wanted):
             column, count = self.find(item), len(self.names)
-            if column is None and re.fullmatch(r"-?\d+", item) and -count <= int(item) < count:
+            numbered = not self.sparse and re.fullmatch(r"-?\d{1,9}", item)
+            if column is None and numbered and -count <= int(item) < count:
                 column = int(item) % count
             if column is None:
-                choices = f"one of {listing(self.names, 12)}, or " if self.named else ""
+                choices = [f"one of {listing(self.names, 12)}"] * self.named
+                choices += [f"a number from 0 to {count - 1}"] * (not self.sparse)
                 raise DataError(
-                    f"{option}: {self.source} has no column {item!r}; "
-                    f"give {choices}a number from 0 to {count - 1}"
+                    f"{option}: {self.source} has no column {item!r}; give {', or '.join(choices)}"
                 )
             found.append(column)
         return list(dict.fromkeys(found))
