@@ -44,7 +44,8 @@ def command(
         dataset = data.load(seed=seed)
         field, omissions = contenders(options, dataset)
         settings = {each.label: each.settings.to_dict() for each in field}
-        study.begin(data=dataset.fingerprint, machine=machine, processors=processors, contenders=settings)
+        # Runs are saved as ledgers, so --resume may price them for other machines.
+        study.begin(data=dataset.fingerprint, machine=None, processors=None, contenders=settings)
         for text in (dataset.description, *omissions):
             study.say(text)
         jobs = [Job(each.label, dataset, each.settings, curves=each.settings.trials == 1) for each in field]

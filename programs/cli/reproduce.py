@@ -33,7 +33,7 @@ _FOLDER_OPTIONS = (
 _OPTIONS = (
     click.option("--quick", is_flag=True, help="A smaller form that takes under a minute."),
     click.option(
-        "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Chooses the starts.  [default: 0]"
+        "--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True, help="For the starts."
     ),
     machine_options(),
     *_FOLDER_OPTIONS,
@@ -80,6 +80,6 @@ class Experiments(click.Group):
             formatter.write_dl(list(EXPERIMENTS.items()))
 
 
-@click.group("reproduce", cls=Experiments, subcommand_metavar="EXPERIMENT [OPTIONS]")
+@click.group("reproduce", cls=Experiments, options_metavar="", subcommand_metavar="EXPERIMENT [OPTIONS]")
 def command() -> None:
     """Rerun a paper's experiment, and print its published figures beside ours."""

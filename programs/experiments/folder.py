@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -45,13 +46,11 @@ class Folder:
         earlier = self._earlier()
         if earlier is None:
             raise MachineError(f"--resume: {self.path} has no {RESULTS} of format {FORMAT}; use a new --out")
-        for name in {**self.settings, **earlier["settings"]}:
-            old, new = earlier["settings"].get(name), self.settings.get(name)
-            if old != new:
-                raise MachineError(
-                    f"--resume: the run in {self.path} has {name} {old!r}, not {new!r}; "
-                    "repeat its options, or use a new --out"
-                )
+        if earlier["settings"] != self.settings:
+            raise MachineError(
+                f"--resume: the run in {self.path} has {_difference(earlier['settings'], self.settings)}; "
+                "repeat its options, or use a new --out"
+            )
         self.files = earlier["files"]
 
     def _clear(self) -> None:
@@ -59,6 +58,13 @@ class Folder:
         for file in [*self.path.glob("*"), *self.path.glob("parts/*")]:
             if file.relative_to(self.path).as_posix() in listed and file.is_file():
                 file.unlink()
+
+    def abandon(self) -> None:
+        """After a failure. If nothing was saved, a corrected command should find the folder free."""
+        if not self.files:
+            (self.path / RESULTS).unlink(missing_ok=True)
+            with suppress(OSError):
+                self.path.rmdir()
 
     def claim(self, name: str) -> Path:
         """The path for a file that is about to be written."""
@@ -99,6 +105,16 @@ def new_folder(stem: str) -> Path:
             continue
         return path
     raise AssertionError
+
+
+def _difference(old: dict[str, Any], new: dict[str, Any]) -> str:
+    """The first setting in which they differ, in words."""
+    if odd := sorted(old.keys() ^ new.keys()):
+        return f"{'no ' * (odd[0] in new)}{odd[0]!r}"
+    name = next(name for name in old if old[name] != new[name])
+    if isinstance(old[name], dict) and isinstance(new[name], dict):
+        return _difference(old[name], new[name])
+    return f"{name} {old[name]!r}, not {new[name]!r}"
 
 
 def _part_name(key: str) -> str:

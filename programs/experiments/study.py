@@ -150,6 +150,8 @@ class Study:
             print(json.dumps(document, indent=1) if self._as_json else closing, flush=True)
         elif kind is KeyboardInterrupt:
             print(f"\nInterrupted. To go on, add --resume --out {self._folder.path}", file=sys.stderr)
+        else:
+            self._folder.abandon()
 
     def _print(self, text: str) -> None:
         self._status.hide()

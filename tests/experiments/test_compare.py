@@ -84,6 +84,14 @@ def test_rows_are_those_of_train_from_the_same_starts(tmp_path):
     assert {"epochs.png", "modelled.png", "measured.png"} < {path.name for path in tmp_path.iterdir()}
 
 
+def test_resuming_prices_the_same_runs_for_another_machine(tmp_path):
+    line = "encoder:10 --optimizer backprop --trials 1"
+    before, after = compare(tmp_path, line), compare(tmp_path, f"{line} --resume --machine cm5")
+    assert before["measured"] == after["measured"] and after["modelled"][0]["machine"] == "cm5"
+    with pytest.raises(cm.MachineError, match=r"has tau 0\.1, not 0\.2;"):
+        compare(tmp_path, f"{line} --resume --tau 0.2")
+
+
 @pytest.mark.parametrize("options", ["--epochs 0", "--rate 1e300 --epochs 20"])
 def test_a_run_with_nothing_to_plot_is_still_reported(tmp_path, options):
     tables = compare(tmp_path, f"encoder:10 --optimizer backprop --trials 1 {options}")

@@ -83,6 +83,12 @@ def test_resuming_keeps_finished_parts(tmp_path, capsys):
     assert run(tmp_path, never, resume=True) == [0.1, 0.2]
 
 
+def test_a_run_that_failed_at_once_leaves_its_folder_free(tmp_path):
+    with pytest.raises(AssertionError):
+        run(tmp_path / "out", never)
+    assert run(tmp_path / "out") == [0, 1, 2]
+
+
 def test_a_damaged_part_is_computed_again(tmp_path):
     run(tmp_path)
     next(tmp_path.glob("parts/*")).write_text("[0.0, ")

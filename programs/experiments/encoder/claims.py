@@ -43,7 +43,7 @@ def _evaluations(columns: ByMethod) -> Iterator[Row]:
     yield claim(
         "A typical line search ends after 2 or 3 evaluations.",
         f"Mean evaluations in the median row: {found}.",
-        all(2 <= round(np.median(each)) <= 3 for each in counts.values()),
+        all(2 <= np.median(each) <= 3 for each in counts.values()),
     )
 
 

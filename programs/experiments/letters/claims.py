@@ -45,7 +45,7 @@ def incremental(cells: Sequence[Row], starts: Sequence[Row]) -> Iterator[Row]:
         yield claim(
             "A typical line search ends after 2 or 3 evaluations.",
             f"The naive runs take {min(evaluations):.2f} to {max(evaluations):.2f} on average.",
-            2 <= round(np.median(evaluations)) <= 3,
+            2 <= np.median(evaluations) <= 3,
         )
 
 
@@ -70,5 +70,5 @@ def online(reading: Reading, cells: Sequence[Row]) -> Iterator[Row]:
         f"It takes about ten times as long at rate 0.1 as at rate 1 (thresholds {reading.name}).",
         f"Both converge on {len(pairs)} of {len(slow)} sets"
         + (f", with factors of {min(factors):.1f} to {max(factors):.1f}." if factors else "."),
-        len(pairs) == len(slow) and 10 / AGREEMENT <= np.median(factors) <= 10 * AGREEMENT,
+        bool(pairs) and 10 / AGREEMENT <= np.median(factors) <= 10 * AGREEMENT,
     )

@@ -58,7 +58,7 @@ class Plan:
         self.dataset, self.labels, self.starts, self.mapping = dataset, dataset.train.labels, starts, mapping
         self.sets = nested_sets(self.labels)[: QUICK_SETS if quick else SETS]
         self.settings = replace(PAPER, seed=seed, epochs=QUICK_EPOCHS if quick else EPOCHS)
-        self.name = "synthetic letters" if dataset.synthetic else dataset.name
+        self.name = "synthetic letters" if dataset.synthetic else str(Path(*Path(dataset.name).parts[-2:]))
         inputs = dataset.train.inputs.shape[1]
         side = math.isqrt(inputs)
         self.picture = dataset.image_shape or ((side, side) if side * side == inputs and side > 4 else None)
