@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import io
 import sys
 
 import click
@@ -46,6 +47,8 @@ def main() -> None:
     from cm_sim import MachineError
     from cm_sim.host import INTERRUPTED, fail
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # users' labels may hold letters that the locale lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = cmsim(standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:

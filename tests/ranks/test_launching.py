@@ -122,6 +122,15 @@ def test_doctor_passes_a_sound_installation(launch):
     assert found["match"]["text"].startswith("yes")
 
 
+def test_text_that_the_locale_lacks_is_escaped(launch):
+    script = """
+import programs.cli
+programs.cli.cmsim = lambda **_: print("caf" + chr(0xE9))
+programs.cli.main()
+"""
+    assert launch("python", "-c", script, env={"PYTHONIOENCODING": "ascii"}).stdout == "caf\\xe9\n"
+
+
 def test_doctor_checks_every_rank_of_the_job_that_it_is_in(launch):
     script = """
 import os, cm_sim, programs.cli
