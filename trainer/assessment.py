@@ -9,8 +9,8 @@ from cm_sim import Field
 from trainer.network import Network
 from trainer.objective import Patterns, outputs_of
 
-# Below this many weights x patterns x trials, interpreting one pass takes less time than compiling it.
-WORTH_COMPILING = 50_000_000
+# Below this many weights x patterns x trials, interpreting one pass takes about a millisecond.
+WORTH_COMPILING = 100_000
 
 
 @dataclass(frozen=True)

@@ -127,28 +127,28 @@ def digest(array: np.ndarray) -> str:
 
 
 class History:
-    """Figures after each epoch. They are kept in one column each, since trials end at different epochs."""
+    """Figures after each epoch. Trials end at different epochs, so a column holds one trial after another."""
 
     def __init__(self, columns: dict[str, np.ndarray] | None = None) -> None:
-        self._parts = [columns] if columns else []
+        self._parts = [columns] if columns else []  # in each, "steps" is how many values each trial has
 
     def add(self, steps: np.ndarray, values: dict[str, np.ndarray]) -> None:
         """`values` are [trial, step] or [step], and hold for each trial's first `steps` steps."""
-        taken = np.arange(steps.max(initial=0)) < steps.reshape(-1, 1)
-        part = {name: column.reshape(taken.shape)[taken] for name, column in values.items()}
-        self._parts.append(part | {"trial": np.nonzero(taken)[0].astype(np.int32)})
+        taken = (np.arange(steps.max(initial=0)) < steps.reshape(-1, 1)).ravel()
+        kept = slice(None) if taken.all() else taken
+        self._parts.append({name: x.ravel()[kept] for name, x in values.items()} | {"steps": steps.ravel()})
+
+    def by_trial(self, trials: int) -> list[dict[str, np.ndarray]]:
+        names = [name for name in self._parts[0] if name != "steps"] if self._parts else []
+        bounds = [(part, [0, *part["steps"].cumsum().tolist()]) for part in self._parts]
+        return [
+            {name: np.concatenate([part[name][at[k] : at[k + 1]] for part, at in bounds]) for name in names}
+            for k in range(trials)
+        ]
 
     def columns(self) -> dict[str, np.ndarray]:
         if len(self._parts) > 1:
-            self._parts = [
-                {name: np.concatenate([part[name] for part in self._parts]) for name in self._parts[0]}
-            ]
+            steps = np.sum([part["steps"] for part in self._parts], axis=0)
+            trials = self.by_trial(len(steps))
+            self._parts = [{name: np.concatenate([x[name] for x in trials]) for name in trials[0]} | {"steps": steps}]
         return dict(self._parts[0]) if self._parts else {}
-
-    def by_trial(self, trials: int) -> list[dict[str, np.ndarray]]:
-        columns = self.columns()
-        owners = columns.pop("trial", np.zeros(0, int))
-        order, ends = np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners, minlength=trials))
-        return [
-            {name: column[rows] for name, column in columns.items()} for rows in np.split(order, ends[:-1])
-        ]
