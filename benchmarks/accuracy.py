@@ -39,7 +39,9 @@ class Goal(NamedTuple):
 def _goal(digits: Digits, seed: int) -> Goal:
     from sklearn.neural_network import MLPClassifier
 
-    times, scores = [], []
+    times: list[float] = []
+    scores: list[float] = []
+    began = time.perf_counter()
 
     class Watched(MLPClassifier):
         """scikit-learn calls this method after each epoch. Scoring is kept off the clock."""
@@ -51,7 +53,6 @@ def _goal(digits: Digits, seed: int) -> Goal:
             scores.append(self.score(digits.test_inputs, digits.test_labels))
             began = time.perf_counter() - times[-1]
 
-    began = time.perf_counter()
     Watched(random_state=seed).fit(digits.inputs, digits.labels)
     return Goal(scores[-1], times[-1], times[np.argmax(np.array(scores) >= scores[-1])])
 

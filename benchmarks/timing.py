@@ -15,6 +15,7 @@ import cm_sim as cm
 from benchmarks.rows import Disagreement, Figures, Options, Unavailable
 
 Call = Callable[[], Any]
+Peers = Mapping[str, Callable[[], Call]]  # each function prepares its peer's call
 Stepped = Callable[[int], Any]  # runs that many steps, such as epochs, from the same start each time
 
 OURS = "cm-sim"
@@ -100,10 +101,8 @@ def figures_of(times: Mapping[str, float], notes: list[str] | None = None) -> Fi
     return Figures(times[OURS], peers, notes=notes or [])
 
 
-def race(
-    options: Options, ours: Call, peers: Mapping[str, Callable[[], Call]], tolerance: float | None = 1e-9
-) -> Figures:
-    """Each peer is a function that prepares its call. No tolerance means that results cannot be compared."""
+def race(options: Options, ours: Call, peers: Peers, tolerance: float | None = 1e-9) -> Figures:
+    """No tolerance means that results cannot be compared."""
     calls, notes = _prepared(peers)
     expected = ours()
     for name, call in calls.items():

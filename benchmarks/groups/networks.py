@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ ERRORS = {
 def rows(options: Options) -> Iterator[Row]:
     rng = np.random.default_rng([options.seed, 2])
 
-    def drawn(label: str, layers: int, widest: int, count: int, work: float = 6e8, **given: str) -> Row:
+    def drawn(label: str, layers: int, widest: int, count: int, work: float = 6e8, **given: Any) -> Row:
         widths = (*(rng.integers(2, widest // 2, size=layers) * 2 + 1).tolist(), int(rng.integers(3, 14)))
         job = Job(
             widths, count, seed=options.seed, **{"dtype": str(rng.choice(["float64", "float32"]))} | given

@@ -8,7 +8,7 @@ import numpy as np
 
 import cm_sim as cm
 from benchmarks.rows import Figures, Mean, Options, Row
-from benchmarks.timing import Call, jitted, library, on_tensors, race
+from benchmarks.timing import Call, Peers, jitted, library, on_tensors, race
 from programs.gallery.jacobi import SWEEPS, jacobi
 from programs.gallery.problems import square_grid
 from programs.gallery.sparse_matvec import sparse_matvec
@@ -24,7 +24,7 @@ def map_and_reduce(options: Options, size: int) -> Figures:
         return (xp.exp(-0.5 * (x - y) ** 2) * y + xp.sqrt(x)).sum()
 
     i, (x, y) = cm.Axis("i", size, split=True), np.random.default_rng(options.seed).random((2, size))
-    peers = {
+    peers: Peers = {
         "NumPy": lambda: partial(formula, np, x, y),
         "JAX": lambda: jitted(formula, x, y),
         "PyTorch": lambda: on_tensors(formula, x, y),
@@ -54,7 +54,7 @@ def _relaxed_traced(xp: Any, source: Any) -> Any:
 def stencil(options: Options, size: int) -> Figures:
     row, column = square_grid(size)
     source = np.random.default_rng(options.seed).normal(size=(row.size, column.size))
-    peers = {
+    peers: Peers = {
         "NumPy": lambda: partial(_relaxed_in_place, np, source),
         "JAX": lambda: jitted(_relaxed_traced, source),
         "PyTorch": lambda: on_tensors(_relaxed_in_place, source),
@@ -105,9 +105,9 @@ def sparse_product(options: Options, size: int, by_entries: Any = None) -> Figur
         ours = partial(by_entries, *entries, cm.field(x, i), entry, i)
     else:
         row, slot = cm.Axis("row", n, split=True), cm.Axis("slot", 8, serial=True)
-        entries = (cm.field(each.reshape(n, 8), row, slot) for each in (values, columns))
-        ours = partial(_rows_times_vector, *entries, cm.field(x, i), i, slot)
-    peers = {
+        weights, places = (cm.field(each.reshape(n, 8), row, slot) for each in (values, columns))
+        ours = partial(_rows_times_vector, weights, places, cm.field(x, i), i, slot)
+    peers: Peers = {
         "SciPy": lambda: partial(matrix.dot, x),
         "JAX": lambda: jitted(traced, values, rows, columns, x),
         "PyTorch": with_torch,

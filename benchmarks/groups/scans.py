@@ -10,7 +10,7 @@ import numpy as np
 import cm_sim as cm
 from benchmarks.instructions import LARGE, Pair, array, large_rows, our_call
 from benchmarks.rows import Figures, Options, Row
-from benchmarks.timing import check, jitted, on_tensors, race
+from benchmarks.timing import Peers, check, jitted, on_tensors, race
 
 
 def _enumerated(flag: cm.Field, i: cm.Axis) -> cm.Field:
@@ -66,7 +66,7 @@ def _add_scan(options: Options, dtype: str) -> Figures:
 
     operand, function = PLAIN[dtype]
     x = array(operand, LARGE, options.seed)
-    peers = {
+    peers: Peers = {
         "NumPy": lambda: x.cumsum,
         "JAX": lambda: jitted(sums, x),
         "PyTorch": lambda: on_tensors(sums, x),
