@@ -22,9 +22,8 @@ def rows(options: Options) -> Iterator[Row]:
 
     def drawn(label: str, layers: int, widest: int, count: int, work: float = 6e8, **given: Any) -> Row:
         widths = (*(rng.integers(2, widest // 2, size=layers) * 2 + 1).tolist(), int(rng.integers(3, 14)))
-        job = Job(
-            widths, count, seed=options.seed, **{"dtype": str(rng.choice(["float64", "float32"]))} | given
-        )
+        given.setdefault("dtype", str(rng.choice(["float64", "float32"])))
+        job = Job(widths, count, seed=options.seed, **given)
         return epoch_row(options, label, job, int(np.clip(work / (job.start.size * count), 20, 400)))
 
     for activation, (label, (loss, task)) in product(ACTIVATIONS, ERRORS.items()):
