@@ -134,4 +134,7 @@ def names(axes: Axes) -> str:
 
 @lru_cache(maxsize=8192)
 def ledger_grid(axes: Axes) -> Grid:
-    return tuple(sorted(Dimension(axis.name, axis.size, axis.serial) for axis in axes))
+    def own_leaf(axis: Axis) -> int:
+        return axis.leaf if axis.split and axis.leaf != _default_leaf(axis.size, True) else 0
+
+    return tuple(sorted(Dimension(axis.name, axis.size, axis.serial, own_leaf(axis)) for axis in axes))

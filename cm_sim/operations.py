@@ -83,8 +83,8 @@ OPERATIONS: dict[str, Operation] = {
     "tanh": Operation(np.tanh, functions.tanh, "real", "function"),
     "logistic": Operation(_logistic, functions.logistic, "real", "function"),
     "power": Operation(np.power, functions.power, "real", "function"),
-    "sin": Operation(np.sin, lambda x: x.call("sin"), "real", "function"),
-    "cos": Operation(np.cos, lambda x: x.call("cos"), "real", "function"),
+    "sin": Operation(np.sin, functions.sin, "real", "function"),
+    "cos": Operation(np.cos, functions.cos, "real", "function"),
     "mix": Operation(_mix, _mix, "bits", "random"),
 }
 

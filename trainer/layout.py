@@ -16,6 +16,8 @@ from trainer.objective import Patterns
 from trainer.optimizers import OPTIMIZERS, Minibatch, Optimizer
 from trainer.settings import Settings
 
+LARGE_NETWORK = 1 << 17  # weights
+LONG_LEAF = 384  # patterns, for a large network; but there are four leaves at least
 FEWEST_TO_SPLIT = 256  # patterns; for fewer, a message takes longer than the arithmetic that it saves
 WEIGHTS, ORDER = 0, 1  # the uses of a trial's key
 
@@ -60,7 +62,10 @@ class Layout:
         """An axis of patterns: "pattern" or "test pattern" for a whole set, and "batch" for a minibatch."""
         serial = self.settings.mapping in ("per-weight", "links") or self.settings.optimizer == "online"
         split = self.split is not None and name.endswith(self.split) and _pieces(size) > 1
-        return Axis(name, size, split=split, serial=serial, varying=True)
+        leaf = Axis(name, size, split=split).leaf
+        if self.network.weight.size > LARGE_NETWORK:  # every leaf adds a whole gradient to the tree
+            leaf = max(leaf, min(LONG_LEAF, 48 * -(-size // (4 * 48))))
+        return Axis(name, size, split=split, serial=serial, varying=True, leaf=leaf)
 
     def patterns(self, split: Split, name: str = "pattern") -> Patterns:
         """Load rows. Boolean inputs stay boolean, so that only their set bits cost host time."""

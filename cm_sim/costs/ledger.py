@@ -41,6 +41,7 @@ class Dimension(NamedTuple):
     name: str
     size: int
     serial: bool
+    leaf: int = 0  # of a split axis, unless it is the default; only a model of the host looks at it
 
 
 Grid = tuple[Dimension, ...]
@@ -127,8 +128,10 @@ class Ledger:
 
 
 def _lists(grid: Grid) -> list[list[Any]]:
-    return [list(dimension) for dimension in grid]
+    return [list(dimension if dimension.leaf else dimension[:-1]) for dimension in grid]
 
 
 def _grid(rows: list[list[Any]]) -> Grid:
-    return tuple(Dimension(str(name), int(size), bool(serial)) for name, size, serial in rows)
+    return tuple(
+        Dimension(str(name), int(size), bool(serial), *map(int, leaf)) for name, size, serial, *leaf in rows
+    )

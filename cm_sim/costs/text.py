@@ -96,7 +96,9 @@ def explanation(report: Report) -> str:
 
 
 def _grid(grid: Grid) -> str:
-    return " x ".join(f"{name} {size:,}{' (serial)' * serial}" for name, size, serial in grid) or "a scalar"
+    return (
+        " x ".join(f"{name} {size:,}{' (serial)' * serial}" for name, size, serial, _ in grid) or "a scalar"
+    )
 
 
 def _formulas(report: Report, line: Line) -> Iterator[str]:

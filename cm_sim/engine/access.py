@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from cm_sim.engine import frame as layout
 from cm_sim.engine.target import target
@@ -31,7 +32,7 @@ from cm_sim.engine.tiles import (
     steps,
     word_of,
 )
-from cm_sim.engine.vectors import BOOL, I32, INDEX, Vector, intrinsic, llvm_type, suffix
+from cm_sim.engine.vectors import BOOL, I32, INDEX, Vector, either, intrinsic, llvm_type, suffix
 
 BYTE = np.dtype(np.uint8)
 
@@ -88,23 +89,17 @@ class Register:
         )
 
     def _guarded(self, value: Vector | None, mask: Vector | None) -> ir.Value:
-        """Without AVX-512 a masked access is slow, so a full register goes round it."""
         builder = self.builder
-        if mask is None or (self.width > 1 and (target().has("avx512f") or not self.consecutive)):
+        if mask is not None and self.width == 1:  # a spare word takes the access, so nothing is mispredicted
+            spare = cgutils.alloca_once(builder, llvm_type(self.stored))
+            self.pointer, mask = builder.select(mask.value, self.pointer, spare), None
+        if mask is None or target().has("avx512f") or not self.consecutive:
             return self._access(value, mask)
-        outcomes = []
-        with builder.if_else(mask.across("and").value, likely=True) as (full, partial):
-            with full:
-                outcomes.append((self._access(value, None), builder.block))
-            with partial:
-                nothing = ir.Constant(llvm_type(self.stored), None)
-                outcomes.append((self._access(value, mask) if self.width > 1 else nothing, builder.block))
-        if value is not None:
-            return None
-        loaded = builder.phi(outcomes[0][0].type)
-        for outcome in outcomes:
-            loaded.add_incoming(*outcome)
-        return loaded
+        # Elsewhere a masked access is slow, so a full register goes round it.
+        (outcome,) = either(
+            mask.across("and"), lambda: [self._access(value, None)], lambda: [self._access(value, mask)]
+        )
+        return outcome
 
     def load(self, mask: Vector | None = None) -> Vector:
         loaded = self._guarded(None, _both(self.mask, mask))
@@ -132,25 +127,21 @@ def load_ring(
     """Load lanes that begin at position `first` of an axis and wrap round its end. The lanes' pair is last."""
     builder, shape, (span, stride) = buffer.builder, result.shape, pairs[-2:]
     start, room = at.number() + first.number() * stride.number(), size.number() - first.number()
-    with builder.if_else((room >= shape.columns * shape.width).value, likely=True) as (inside, wrapping):
-        with inside:
-            whole = [Register(buffer, start, pairs, cell, shape.width) for cell in shape.cells()]
-            for register in whole:
-                register.mask = None
-            plain, plain_block = [register.load() for register in whole], builder.block
-        with wrapping:
-            mixed = []
-            for cell in shape.cells():
-                before = steps(span, *cell) < room.splat(shape.width)
-                head = Register(buffer, start, pairs, cell, shape.width).load(before)
-                tail = Register(buffer, start - size.number() * stride.number(), pairs, cell, shape.width)
-                mixed.append(before.select(head, tail.load(~before)))
-            mixed_block = builder.block
-    merged = [x.like(builder.phi(x.value.type)) for x in plain]
-    for phi, x, y in zip(merged, plain, mixed, strict=True):
-        phi.value.add_incoming(x.value, plain_block)
-        phi.value.add_incoming(y.value, mixed_block)
-    return merged
+
+    def inside() -> list[ir.Value]:
+        registers = [Register(buffer, start, pairs, cell, shape.width) for cell in shape.cells()]
+        for register in registers:
+            register.mask = None
+        return [register.load().value for register in registers]
+
+    def wrapping(cell: tuple[int, int]) -> ir.Value:
+        before = steps(span, *cell) < room.splat(shape.width)
+        head = Register(buffer, start, pairs, cell, shape.width).load(before)
+        tail = Register(buffer, start - size.number() * stride.number(), pairs, cell, shape.width)
+        return before.select(head, tail.load(~before)).value
+
+    loaded = either(room >= shape.columns * shape.width, inside, lambda: [*map(wrapping, shape.cells())])
+    return [Vector(builder, result.word, shape.width, value) for value in loaded]
 
 
 def _store(

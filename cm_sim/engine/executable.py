@@ -6,6 +6,7 @@ import ctypes
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -59,13 +60,22 @@ class Loaded:
         for group in self.groups.values():
             group.load(None)
 
-    def run(self, inputs: Sequence[np.ndarray], threads: int) -> Outcome:
-        """Inputs are contiguous arrays in the order of the plan's parameters."""
+    @contextmanager
+    def instance(self, inputs: Sequence[np.ndarray]) -> Iterator[Instance]:
+        """Memory for one thread to run in. Inputs are contiguous, in the order of the plan's parameters."""
         with self._lock:
             instance = self._idle.pop() if self._idle else Instance(self)
-        outcome = instance.run(inputs, threads)  # an instance that was interrupted is not used again
+        instance.take(inputs)
+        yield instance  # one that is interrupted is not used again
+        instance.release()
         self._idle.append(instance)
-        return outcome
+
+    def run(self, inputs: Sequence[np.ndarray], threads: int) -> Outcome:
+        with self.instance(inputs) as instance:
+            outcome = instance.run(threads)
+            return outcome._replace(
+                results=[x.copy() if x.nbytes < POOLED_FROM else x for x in outcome.results]
+            )
 
 
 class Instance:
@@ -94,7 +104,7 @@ class Instance:
         self._code = np.zeros((len(plan.code), frame.WORDS), np.int64)
         for at, instruction in enumerate(plan.code):
             self._link(at, *instruction)
-        self._kept, self._start = dict(self.memory), self.frame.copy()
+        self._kept = dict(self.memory)
         self._inputs = [plan.slot(x) for x in plan.region.parameters]
         self._drive = KERNEL(loaded.addresses[frame.DRIVER])
         self._pointers = ctypes.c_void_p(address_of(self.frame)), ctypes.c_void_p(address_of(self._code))
@@ -145,16 +155,14 @@ class Instance:
             made = interpret(self.world, value.op, value.axes, value.dtype, operands, value.options)
             self.array(value, value.axes)[...] = made
 
-    def _prepare(self, inputs: Sequence[np.ndarray], threads: int) -> None:
-        self.frame[:] = self._start
+    def take(self, inputs: Sequence[np.ndarray]) -> None:
         for slot, array in zip(self._inputs, inputs, strict=True):
             self.bind(slot, array)
         for slot, size in self._large:
             self.bind(slot, aligned_empty((size,), BYTE))
-        if threads != self._threads:
-            self._threads = threads
-            for at, sweeper in self._sweepers.items():
-                self._code[at, 0] = frame.HOST if sweeper.needs_host(threads) else frame.CALL
+
+    def release(self) -> None:
+        self.memory = dict(self._kept)
 
     def _failed(self) -> bool:
         if self.frame[frame.BAD_AXIS] and self._error is None:
@@ -183,13 +191,13 @@ class Instance:
             self._hosts[at](threads)
             words[frame.PROGRAM_COUNTER] += frame.WORDS
 
-    def run(self, inputs: Sequence[np.ndarray], threads: int) -> Outcome:
-        self._prepare(inputs, threads)
+    def run(self, threads: int) -> Outcome:
+        """The results are this instance's own buffers, which its next run overwrites."""
+        self.frame[: frame.HEADER + self.plan.counters], self._error = 0, None
+        if threads != self._threads:
+            self._threads = threads
+            for at, sweeper in self._sweepers.items():
+                self._code[at, 0] = frame.HOST if sweeper.needs_host(threads) else frame.CALL
         self._execute(threads)
-        region, results = self.plan.region, []
-        for value, promised in zip(region.results, region.promised, strict=True):
-            array = self.array(value, promised.axes)
-            results.append(array.copy() if array.nbytes < POOLED_FROM else array)
-        outcome = Outcome(results, self._counters.copy(), self._error)
-        self.memory, self._error = dict(self._kept), None
-        return outcome
+        pairs = zip(self.plan.region.results, self.plan.region.promised, strict=True)
+        return Outcome([self.array(x, like.axes) for x, like in pairs], self._counters.copy(), self._error)

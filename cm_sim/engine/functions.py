@@ -5,6 +5,7 @@ The C library's functions work on one value at a time, so the common ones are po
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 
 # The logarithm of two, as a head whose small multiples are exact in float32, and the rest.
 LOG_TWO_HEAD, LOG_TWO_TAIL = 0.693359375, -2.1219444005469058277e-4
+# Half of pi in parts of 33 bits and the rest, so that their small multiples are exact.
+HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
+REAL = np.dtype(np.float64)
 
 
 def _polynomial(x: Vector, coefficients: list[float]) -> Vector:
@@ -108,7 +112,7 @@ def log(x: Vector) -> Vector:
 def power(x: Vector, y: Vector) -> Vector:
     """exp(y log |x|), with the rounding of the logarithm's large terms carried along, since y magnifies it."""
     if x.dtype.itemsize == 4:
-        return power(x.cast(np.dtype(float)), y.cast(np.dtype(float))).cast(x.dtype)
+        return power(x.cast(REAL), y.cast(REAL)).cast(x.dtype)
     size, one = abs(x), x.constant(1.0)
     whole, fraction = _log_parts(size)
     above, inverse = fraction - 1.0, one / (fraction + 1.0)
@@ -128,6 +132,35 @@ def power(x: Vector, y: Vector) -> Vector:
     return (y == 0.0).select(one, result)
 
 
+def _sine(x: Vector, quarters: int, exactly: str) -> Vector:
+    """sin(x + quarters pi/2). The C library takes the values too large to reduce with three parts of pi."""
+    wide = x.cast(REAL)
+    rounder = wide.constant(1.5 * 2.0**52)
+    shifted = wide.fma(2 / math.pi, rounder)
+    rest = functools.reduce(lambda rest, part: (shifted - rounder).fma(-part, rest), HALF_PI, wide)
+    turn, square, terms = shifted.bits() + quarters, rest * rest, 9 if x.dtype == REAL else 5
+    even, odd = ([(-1) ** k / math.factorial(2 * k + first) for k in range(terms)] for first in (0, 1))
+    value = ((turn & 1) == 0).select(rest * _polynomial(square, odd), _polynomial(square, even))
+    value = ((turn & 2) == 0).select(value, -value).cast(x.dtype)
+    return (abs(x) < 1e5).mostly(value if quarters else (x == 0.0).select(x, value), lambda: x.call(exactly))
+
+
+def sin(x: Vector) -> Vector:
+    return _sine(x, 0, "sin")
+
+
+def cos(x: Vector) -> Vector:
+    return _sine(x, 1, "cos")
+
+
+def _quotient(x: Vector, y: Vector) -> Vector:
+    """Vectors have no integer division, but floats divide exactly enough any numbers that they hold."""
+    if x.width == 1:
+        return x.truncated_quotient(y)
+    wide = x.cast(REAL)
+    return (abs(wide) < 2.0**52).mostly((wide / y.cast(REAL)).cast(x.dtype), lambda: x.truncated_quotient(y))
+
+
 def divide(x: Vector, y: Vector) -> tuple[Vector, Vector]:
     """Quotient and remainder as NumPy gives them: rounded down, and zero for an integer divisor of zero."""
     zero, one = x.constant(0), x.constant(1)
@@ -138,7 +171,8 @@ def divide(x: Vector, y: Vector) -> tuple[Vector, Vector]:
         # The processor traps on a zero divisor, and on the lowest integer over minus one.
         flips = (y == -1) if x.dtype.kind == "i" else (y != y)
         safe = ((y == 0) | flips).select(one, y)
-        rest, quotient = x.truncated_remainder(safe), flips.select(-x, x).truncated_quotient(safe)
+        quotient = _quotient(flips.select(-x, x), safe)
+        rest = flips.select(zero, x - quotient * safe)
     low = (rest != 0) & ((rest < 0) != (y < 0))
     undefined = x / y if x.dtype.kind == "f" else zero
     return (y == 0).select(undefined, low.select(quotient - one, quotient)), low.select(rest + y, rest)

@@ -13,7 +13,7 @@ from cm_sim.engine.meanings import message_grid
 
 READS_ELSEWHERE = ("get", "shift", "view", "sum_picked")  # their first operand is read at other positions
 IN_PLACE = ("send", "place", "update_picked")  # they change a copy of their first operand
-STATEMENTS = (*IN_PLACE, "scan", "picks")  # each is a loop nest of a kind of its own
+STATEMENTS = (*IN_PLACE, "scan", "picks", "blank")  # each is a loop nest of a kind of its own
 
 
 def senders(send: Value) -> tuple[Axis, ...]:
@@ -65,6 +65,8 @@ def materialise(region: Region, layouts: Layouts, ranks: int) -> None:
             finish(inner)
         if value.op in EFFECTS or on_host(value, ranks):
             value.operands = tuple(solid(x, add, usual=value.op == "loop") for x in value.operands)
+        elif value.op == "place" and is_cheap(value.operands[0]):  # the pieces of a join cover all of it
+            value.operands = (add(value.like("blank")), *value.operands[1:])
         elif value.op in READS_ELSEWHERE or value.op in IN_PLACE:
             value.operands = (solid(value.operands[0], add, usual=value.op in IN_PLACE), *value.operands[1:])
         return value

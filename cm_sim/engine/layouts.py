@@ -17,6 +17,7 @@ from cm_sim.engine.target import target
 
 SUMS = ("reduce", "dot")
 NOMINAL = 1024  # the size that a schedule assumes of a varying axis
+WIDE = 128  # uses of each value that pay for copying it first
 CONFLICT_BYTES = 1024  # rows a multiple of this apart compete for the same few cache sets
 
 
@@ -143,6 +144,16 @@ def _order_of(value: Value, leaves: list[Value], layouts: Layouts) -> Order:
     return Order(min(8 if columns == 1 else 4 if columns == 2 else 2, power_of_two(nominal(value.axis) // 8)))
 
 
+def _conflicts(x: Value, layouts: Layouts) -> bool:
+    """Whether a matrix's columns fall in a few cache sets, which a padded copy would cure."""
+    order, padding = layouts.of(x)
+    if (
+        len(order) < 2 or order[-1].varying or (x.op != "input" and sweep_axis(order))
+    ):  # its blocks are padded
+        return False
+    return (order[-1].size + padding) * x.dtype.itemsize % CONFLICT_BYTES == 0
+
+
 def arrange(region: Region, layouts: Layouts) -> None:
     """Choose the order of every sum, and copy into a better layout the matrices that a sum reads many times."""
     uses = use_counts(region, distinct=True)
@@ -160,14 +171,12 @@ def arrange(region: Region, layouts: Layouts) -> None:
         for user, x in edges:
             reused = not set(summed_grid(value)) <= set(x.grid)
             ragged = len(x.grid) > 1 and layouts.of(x) != layouts.usual(x.grid, x.dtype.itemsize)
-            if (
-                x not in inner
-                and reused
-                and lanes
-                and lanes in x.grid
-                and (ragged or layouts.last(x) != lanes)
-            ):
+            if x in inner or not reused or lanes is None:
+                continue
+            if lanes in x.grid and (ragged or layouts.last(x) != lanes):
                 turned[user, x] = lanes
+            elif lanes not in x.grid and nominal(lanes) >= WIDE and _conflicts(x, layouts):
+                turned[user, x] = layouts.of(x).order[-1]
 
     def rule(value: Value, add: Add) -> Value:
         def operand(x: Value) -> Value:

@@ -9,7 +9,7 @@ import threading
 import numpy as np
 
 LINE = 64  # bytes in a cache line, and in the widest vector register
-POOLED_FROM = 1 << 16  # bytes; fresh pages for a large result cost more than most instructions
+POOLED_FROM = 1 << 17  # bytes; fresh pages for a large result cost more than most instructions
 POOL_BYTES = 1 << 30
 
 _pool: list[np.ndarray] = []
@@ -48,4 +48,4 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def address_of(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+    return array.ctypes.data

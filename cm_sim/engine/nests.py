@@ -85,6 +85,9 @@ class Nests(Expressions):
             if self.scheduler.is_needed(root, nest):
                 self.store(tile, root, place)
 
+    def _blank_nest(self, root: Value, tile: Tile) -> None:
+        self.writer.line("pass")
+
     def _place_nest(self, root: Value, tile: Tile) -> None:
         x = root.operands[1]
         with self.over(self.scheduler.layouts.order(x.grid), tile) as place:
@@ -123,7 +126,8 @@ class Nests(Expressions):
             spans = outer.spans(root.grid)
             start = self.literal(identity(combiner, root.dtype), root.dtype, *spans)
             running, bounds = writer.variable(start, "running"), [0, size]
-            if restart:
+            in_runs = bool(restart) and root.dtype.kind == "f"  # an integer's test is over in one cycle
+            if in_runs:
                 first = runs.enter_context(writer.loop("run", 0, size, SCAN_RUN))
                 bounds = [first, code("{0} + {1} if {0} + {1} < {2} else {2}", first, SCAN_RUN, size)]
                 carried, own = writer.variable(running, "carried"), writer.variable(start, "own")
@@ -134,14 +138,14 @@ class Nests(Expressions):
                 opening = [call("fill", code("int64({} == 0)", at), "bool")] * (combiner == "copy")
                 if root.options["exclusive"]:
                     self.store(running, root, place)
-                if restart:
-                    flag = self.value(restart[0], place)
+                flags = [self.value(flag, place) for flag in restart]
+                if in_runs:
                     writer.line(f"{carried} = {advanced(carried, value, opening)}")
-                    writer.line(f"{own} = {advanced(own, value, [flag])}")
-                    writer.line(f"{restarted} = {call('bit_or', restarted, flag)}")
+                    writer.line(f"{own} = {advanced(own, value, flags)}")
+                    writer.line(f"{restarted} = {call('bit_or', restarted, *flags)}")
                     writer.line(f"{running} = {call('select', restarted, own, carried)}")
                 else:
-                    writer.line(f"{running} = {advanced(running, value, opening)}")
+                    writer.line(f"{running} = {advanced(running, value, opening + flags)}")
                 if not root.options["exclusive"]:
                     self.store(running, root, place)
 

@@ -124,6 +124,8 @@ class Scheduler:
         inside = list(self.fusion.expression(root))
         if root.op == "place":
             order = self.layouts.order(root.operands[1].grid)
+        elif root.op == "blank":
+            return Tile()
         elif root.op == "picks":
             return Tile(root.axis, 1, PICK_LANES)
         if not order or (root.op in ("send", "scan", "update_picked") and order[-1] == root.axis):
@@ -144,7 +146,11 @@ class Scheduler:
         # A sum of products: each value loaded serves a whole row or column of running totals.
         if any(len(x.grid) > len(root.grid) for x in inside):
             budget //= 2  # the terms take registers too
-        columns, down = _columns(registers, max(2, budget // 6)), order[-2]
+        whole_row = registers <= budget // 3 - 1
+        columns, down = (
+            max(1, registers) if whole_row else _columns(registers, max(2, budget // 5)),
+            order[-2],
+        )
         most = min(8, budget // columns)
         if down.varying:
             return Tile(

@@ -67,6 +67,8 @@ def _worth_hoisting(value: Value) -> bool:
     """Not what could fail, since the loop may never run, nor a grid that fusion would not have stored."""
     if value.op in EFFECTS or value.op in ("get", "send"):
         return False
+    if "order" in value.options and any(axis.varying for axis in value.grid):
+        return False  # it is there to be made one block at a time
     if value.op != "map" or not value.grid:
         return True
     return any(set(value.grid) <= set(x.grid) for x in value.operands)

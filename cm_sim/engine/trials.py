@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cm_sim.engine.groups import Group
 from cm_sim.engine.meanings import Share, aligned
+from cm_sim.engine.memory import aligned_empty
 from cm_sim.engine.threads import in_parallel
 from cm_sim.errors import AddressError
 from cm_sim.ranks.world import World
@@ -30,9 +31,10 @@ class Trials:
             return aligned(x, tuple(group.over if axis == group.axis else axis for axis in inner))
 
         state, outside = operands[: len(results)], operands[len(results) :]
-        for result, x in zip(results, state, strict=True):
-            result.data[...] = aligned(x, result.axes)
         self.running = np.flatnonzero(state[0].data)
+        if len(self.running) < state[0].data.size:  # the others stay as they are
+            for result, x in zip(results, state, strict=True):
+                result.data[...] = aligned(x, result.axes)
         self.sliced = [group.over in x.axes for x in outside]
         inputs = (arranged(x, inner.axes) for x, inner in zip(outside, group.region.parameters, strict=True))
         self.inputs = [
@@ -43,22 +45,26 @@ class Trials:
         ]
         self.errors: list[AddressError] = []
 
-    def _run_group(self, members: np.ndarray, threads: int) -> np.ndarray:
-        size, count = self.group.axis.size, len(members)
-        taken: Any = np.resize(members, size)
-        given: Any = members
-        if count == size == members[-1] - members[0] + 1:
-            taken = given = slice(members[0], members[-1] + 1)
-        inputs = [
-            np.ascontiguousarray(x[..., taken]) if sliced else x
-            for x, sliced in zip(self.inputs, self.sliced, strict=True)
-        ]
-        inputs[0] = np.arange(size) < count  # spare lanes are switched off
-        results, counters, error = self.loaded.run(inputs, threads)
-        for output, result in zip(self.outputs, results, strict=True):
-            output[..., given] = result[..., :count]
-        self.errors += [error] if error else []
-        return counters
+    def _run_groups(self, groups: Iterator[np.ndarray], threads: int) -> Iterator[np.ndarray]:
+        """Each group's counters."""
+        size, pairs = self.group.axis.size, list(zip(self.inputs, self.sliced, strict=True))
+        inputs = [aligned_empty((*x.shape[:-1], size), x.dtype) if sliced else x for x, sliced in pairs]
+        loads = [(own, x) for own, (x, sliced) in zip(inputs, pairs, strict=True) if sliced]
+        with self.loaded.instance(inputs) as instance:
+            for members in groups:
+                count = len(members)
+                taken: Any = np.resize(members, size)
+                given: Any = members
+                if count == size == members[-1] - members[0] + 1:
+                    taken = given = slice(members[0], members[-1] + 1)
+                for own, x in loads:
+                    own[...] = x[..., taken]
+                inputs[0][count:] = False  # spare lanes are switched off
+                results, counters, error = instance.run(threads)
+                for output, result in zip(self.outputs, results, strict=True):
+                    output[..., given] = result[..., :count]
+                self.errors += [error] if error else []
+                yield counters
 
     def run(self, world: World, threads: int) -> tuple[np.ndarray, AddressError | None]:
         """The counters of the machine, which runs all trials in step, and any bad address."""
@@ -69,8 +75,7 @@ class Trials:
 
         def work(_: int) -> None:
             try:
-                for members in waiting:
-                    counted.append(self._run_group(members, threads if workers == 1 else 1))
+                counted.extend(list(self._run_groups(waiting, threads if workers == 1 else 1)))
             finally:
                 groups.clear()  # after Ctrl-C the other threads start nothing new
 

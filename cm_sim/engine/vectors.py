@@ -35,6 +35,24 @@ def intrinsic(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.
     return builder.call(function, arguments)
 
 
+def either(
+    flag: Vector, usual: Callable[[], list[ir.Value]], rare: Callable[[], list[ir.Value]]
+) -> list[ir.Value]:
+    """A real branch on a scalar flag that is mostly true."""
+    builder, outcomes = flag.builder, []
+    with builder.if_else(flag.value, likely=True) as sides:
+        for side, write in zip(sides, (usual, rare), strict=True):
+            with side:
+                outcomes.append([(value, builder.block) for value in write()])
+    merged: list[ir.Value] = []
+    for pair in zip(*outcomes, strict=True):
+        is_store = pair[0][0].type == ir.VoidType()
+        merged.append(None if is_store else builder.phi(pair[0][0].type))
+        for value, block in () if is_store else pair:
+            merged[-1].add_incoming(value, block)
+    return merged
+
+
 def _arithmetic(
     real: str | None, signed: str, unsigned: str | None = None
 ) -> Callable[[Vector, Any], Vector]:
@@ -96,6 +114,13 @@ class Vector:
 
     def select(self, x: Vector, y: Vector) -> Vector:
         return x.like(self.builder.select(self.value, x.value, y.value))
+
+    def mostly(self, quick: Vector, slow: Callable[[], Vector]) -> Vector:
+        """`select`, for a second choice that is worked out only if some lane needs it."""
+        (value,) = either(
+            self.across("and"), lambda: [quick.value], lambda: [self.select(quick, slow()).value]
+        )
+        return quick.like(value)
 
     def call(self, name: str, *others: Any) -> Vector:
         """An LLVM intrinsic whose operands and result all have this type."""

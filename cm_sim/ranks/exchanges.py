@@ -15,6 +15,8 @@ from cm_sim.ranks import tree
 from cm_sim.ranks.router import get, relay, send
 from cm_sim.ranks.world import World
 
+LEAF = Axis("number of the leaf", 0)  # only a name for a dimension
+
 
 def whole(world: World, x: Operand) -> np.ndarray:
     """Every rank's share, joined."""
@@ -58,12 +60,43 @@ def _summed(
     def merge(left: np.ndarray, right: np.ndarray) -> None:
         ufunc(combiner)(left, right, out=left)
 
-    nodes = [(leaf, 1) for leaf in world.leaves(axis)]
+    leaves, like = world.leaves(axis), np.empty(result.shape, result.dtype)
+    if ordered and not result.axes and all(x.axes == (axis,) for x in operands):
+        totals = _leaf_totals(local, result, operands, **options)
+        partials = [
+            ((first, length), _halved(totals[first - leaves.start :][:length], combiner))
+            for first, length in tree.climb(leaves)[0]
+        ]
+        return tree.total(partials, merge, axis.leaves, world, like)
     values = (
         np.asarray(local(result, *piece, **options), order="C") for piece in _by_leaf(world, axis, operands)
     )
-    like = np.empty(result.shape, result.dtype)
-    return tree.total(zip(nodes, values, strict=True), merge, axis.leaves, world, like)
+    return tree.total(
+        (((leaf, 1), x) for leaf, x in zip(leaves, values, strict=True)), merge, axis.leaves, world, like
+    )
+
+
+def _leaf_totals(
+    local: Callable[..., np.ndarray], result: Result, operands: tuple[Operand, ...], **options: Any
+) -> np.ndarray:
+    """Every leaf's total of fields on one axis, with the whole leaves as the rows of a matrix."""
+    axis, length = options["axis"], len(operands[0].data)
+    whole, rows = length - length % axis.leaf, (LEAF, axis)
+    lines = [np.ascontiguousarray(x.data) for x in operands]
+    parts = [[line[:whole].reshape(-1, axis.leaf) for line in lines]] + [
+        [line[None, whole:] for line in lines]
+    ] * (whole < length)
+    totals = [
+        local(result._replace(axes=(LEAF,)), *(Share(rows, x) for x in part), **options) for part in parts
+    ]
+    return np.concatenate(totals)
+
+
+def _halved(totals: np.ndarray, combiner: str) -> np.ndarray:
+    """A node of the tree, from its leaves."""
+    while len(totals) > 1:
+        totals = ufunc(combiner)(totals[0::2], totals[1::2])
+    return totals.reshape(())
 
 
 def reduce(world: World, result: Result, x: Operand, **options: Any) -> np.ndarray:

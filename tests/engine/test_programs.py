@@ -128,11 +128,20 @@ def test_powers_are_right_even_where_the_exponent_magnifies_rounding():
 def test_functions_are_right_to_a_few_units_in_the_last_place(dtype):
     rng = np.random.default_rng(0)
     values = (rng.choice([-1, 1], 20_000) * 10 ** rng.uniform(-12, 1.9, 20_000)).astype(dtype)
-    found = cm.program(lambda x: (cm.exp(x), cm.logistic(x), cm.tanh(x), cm.log(abs(x))))(
-        cm.field(values, cm.Axis("x", len(values), split=True))
-    )
+    found = cm.program(
+        lambda x: (cm.exp(x), cm.logistic(x), cm.tanh(x), cm.log(abs(x)), cm.sin(x), cm.cos(x * 2048))
+    )(cm.field(values, cm.Axis("x", len(values), split=True)))
     wide = values.astype(np.longdouble)
     for ours, exact in zip(
-        found, (np.exp(wide), 1 / (1 + np.exp(-wide)), np.tanh(wide), np.log(abs(wide))), strict=True
+        found,
+        (
+            np.exp(wide),
+            1 / (1 + np.exp(-wide)),
+            np.tanh(wide),
+            np.log(abs(wide)),
+            np.sin(wide),
+            np.cos(wide * 2048),
+        ),
+        strict=True,
     ):
         np.testing.assert_allclose(ours.to_numpy(), exact, rtol=4 * np.finfo(dtype).eps)

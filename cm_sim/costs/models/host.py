@@ -123,7 +123,7 @@ def _leaves(dimension: Dimension) -> tuple[int, int]:
         raise MachineError(
             f"axis {dimension.name!r} has {dimension.size:,} positions; a host takes up to 2^36"
         )
-    axis = Axis(dimension.name, dimension.size)
+    axis = Axis(dimension.name, dimension.size, leaf=dimension.leaf or None)
     return axis.leaves, axis.leaf
 
 
