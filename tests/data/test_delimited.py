@@ -1,11 +1,12 @@
 """One table, saved in many ways, gives the same numbers or a message that names the place."""
 
 import gzip
+from random import Random
 
 import numpy as np
 import pytest
 
-from trainer.data import DataError, Dialect, load
+from trainer.data import DataError, Dialect, delimited, load
 
 HEADER = ["mass", "site", "length", "kind"]
 ROWS = [
@@ -146,3 +147,25 @@ def test_numbers_with_units_are_not_taken_for_names(read):
 
 def test_an_ignored_last_column_is_not_the_target(read):
     assert read(text(), ignore="kind").encoding.targets.names == ["length"]
+
+
+def test_the_fast_parser_agrees_with_the_general_one(read, monkeypatch):
+    def outcome(content):
+        try:
+            data = read(content)
+        except DataError as error:
+            return str(error)
+        return data.fingerprint, data.description, data.encoding
+
+    random, contents = Random(0), []
+    for _ in range(400):
+        characters = list(random.choice([text(), text(ROWS, " "), text(cell='"{}"'), text(ROWS, "\t")]))
+        for _ in range(random.randint(0, 2)):
+            at = random.randrange(len(characters))
+            characters[at : at + random.randint(0, 2)] = random.choice([*',;\n" \t0e-.#?_', '""', "nan"])
+        contents.append("".join(characters))
+    monkeypatch.setattr(delimited, "SAMPLE_LINES", 4)
+    fast = [*map(outcome, contents)]
+    monkeypatch.setattr(delimited, "_plain", lambda *_: None)
+    for content, expected in zip(contents, fast, strict=True):
+        assert outcome(content) == expected, content

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import cache
+from itertools import chain, count, islice
+from typing import Any
 
 import numpy as np
 
@@ -37,24 +39,22 @@ class Dialect:
             raise DataError(f"the decimal mark {self.decimal!r} is neither '.' nor ','")
 
 
-def read_delimited(
-    source: str, lines: Iterator[str], dialect: Dialect, expected: Sequence[str] = ()
-) -> Table:
+def read_delimited(source: str, lines: list[str], dialect: Dialect, expected: Sequence[str] = ()) -> Table:
     """Read a table. `expected` holds column names that, if met, settle which row is the header."""
-    head = list(islice(lines, SAMPLE_LINES))
-    delimiter = dialect.delimiter or _delimiter(source, head)
-    records = _records(source, chain(head, lines), delimiter)
+    delimiter = dialect.delimiter or _delimiter(source, lines[:SAMPLE_LINES])
+    records = _records(source, lines, delimiter)
     sample = list(islice(records, SAMPLE_LINES))
     if not sample:
         raise DataError(f"{source} is empty")
     width = _width(sample)
     start, header = _start(source, sample, width, dialect.header, expected)
-    body = chain(sample[start + header :], records)
-    padded = len(sample[start][1]) > width
-    numbers, cells = _cells(source, body, width)
-    decimal = dialect.decimal or _decimal_mark(sample[start + header :])
-    table = Table.of_cells(source, cells, decimal)
-    table.lines = numbers
+    body, padded = sample[start + header :], len(sample[start][1]) > width
+    decimal = dialect.decimal or _decimal_mark(body)
+    table = _plain(source, lines, delimiter, body, width) if body and decimal == "." else None
+    if table is None:
+        numbers, cells = _cells(source, chain(body, records), width)
+        table = Table.of_cells(source, cells, decimal)
+        table.lines = numbers
     if header:
         table.names, table.named = _names(source, sample[start], width), True
     if start:
@@ -65,7 +65,7 @@ def read_delimited(
         table.notes.append(f"The last column of {source} is empty, and does not count.")
     if decimal == ",":
         table.notes.append(f"Commas in {source} are decimal marks.")
-    _refuse_strays(table, cells)
+    _refuse_strays(table)
     return table
 
 
@@ -88,9 +88,10 @@ def _records(source: str, lines: Iterable[str], delimiter: str, strict: bool = T
 def _delimiter(source: str, head: list[str]) -> str:
     """The delimiter that cuts most lines into equally many cells."""
     agreement = {}
-    for delimiter in DELIMITERS:
+    text = "".join(head)
+    for delimiter in (name for name, mark in DELIMITERS.items() if mark in text.replace("\t", "\t ")):
         widths = Counter(len(cells) for _, cells in _records(source, head, delimiter, strict=False))
-        usual = max((count for width, count in widths.items() if width > 1), default=0)
+        usual = max((rows for width, rows in widths.items() if width > 1), default=0)
         if usual and usual >= widths[1]:
             agreement[delimiter] = usual / widths.total()
     # Spaces also stand inside text and after other delimiters, so they are the last resort.
@@ -152,9 +153,12 @@ def _is_header(place: str, first: list[str], below: list[list[str]], expected: S
         return True
     if not below:
         return not expected and not any(map(_is_number, first))
-    below = below[: max(20, 5000 // len(first))]
+    below = below[: max(20, 20_000 // len(first))]
     columns = [[cell.strip() for cell in column] for column in zip(*below, strict=True)]
-    numeric = [sum(map(_is_number, cells)) > sum(_value(cell) is None for cell in cells) for cells in columns]
+    numeric = [
+        sum(map(_is_number, cells[:30])) > sum(_value(cell) is None for cell in cells[:30])
+        for cells in columns
+    ]
     above_numbers = [cell for cell, is_numeric in zip(first, numeric, strict=True) if is_numeric]
     words = any(_value(cell) is None for cell in above_numbers)
     values = [_value(cell) for cell in first if _is_number(cell)]
@@ -189,6 +193,42 @@ def _ragged(source: str, line: int, cells: list[str], width: int) -> DataError:
     )
 
 
+def _plain(source: str, lines: list[str], delimiter: str, sample: list[Record], width: int) -> Table | None:
+    """The table by NumPy's parser, which is several times as fast; None if it holds anything unusual."""
+    numbers = [k for k in range(sample[0][0], len(lines) + 1) if not lines[k - 1].isspace()]
+    body = [lines[k - 1] for k in numbers]
+    quoted = re.compile(r'(?<![^{0}])"[^"\t]*"(?![^{0}\n])'.format(DELIMITERS[delimiter]))
+    stray_quotes = any('"' in line and '"' in quoted.sub("", line) for line in body)
+    if stray_quotes or any(len(cells) != width for _, cells in sample):
+        return None
+    seen: dict[int, dict[str, int]] = {}  # for columns that are not all numbers, a code for each cell
+    for column, cells in enumerate(zip(*(cells for _, cells in sample), strict=True)):
+        try:
+            np.array(cells, np.float64)
+        except ValueError:
+            seen[column] = defaultdict(count().__next__)
+    mark = None if delimiter == "space" else DELIMITERS[delimiter]
+    options: dict[str, Any] = {"delimiter": mark, "comments": None, "quotechar": '"', "ndmin": 2}
+    try:
+        values = np.loadtxt(body, converters={k: codes.__getitem__ for k, codes in seen.items()}, **options)
+    except ValueError:
+        return None
+    if values.shape != (len(body), width) or len(seen) == width:
+        return None
+    coded = {k: ([cell.strip() for cell in codes], values[:, k].astype(int)) for k, codes in seen.items()}
+
+    @cache
+    def text(column: int) -> np.ndarray:
+        if column in coded:
+            return np.array(coded[column][0], object)[coded[column][1]]
+        return np.strings.strip(np.loadtxt(body, object, usecols=column, **options)[:, 0].astype(TEXT))
+
+    table = Table(source, [str(k) for k in range(width)], values, text=text, lines=np.array(numbers))
+    for column, (distinct, codes) in coded.items():
+        table.interpret(column, distinct, codes)
+    return table
+
+
 def _cells(source: str, records: Iterator[Record], width: int) -> tuple[np.ndarray, np.ndarray]:
     """Line numbers and cells. Rows are packed a chunk at a time: Python strings are four times as large."""
     lines, blocks = [], []
@@ -205,9 +245,9 @@ def _cells(source: str, records: Iterator[Record], width: int) -> tuple[np.ndarr
 
 
 def _decimal_mark(sample: list[Record]) -> str:
-    cells = [cell.strip() for _, cells in sample for cell in cells]
-    if not any("," in cell for cell in cells):
+    if not any("," in "".join(cells) for _, cells in sample):
         return "."
+    cells = [cell.strip() for _, cells in sample for cell in cells]
     patterns = {mark: re.compile(FRACTION.format(mark=re.escape(mark))) for mark in ".,"}
     return max(patterns, key=lambda mark: sum(1 for cell in cells if patterns[mark].fullmatch(cell)))
 
@@ -216,20 +256,20 @@ def _names(source: str, header: Record, width: int) -> list[str]:
     line, cells = header
     cells[0] = cells[0].removeprefix("# ")  # as numpy.savetxt writes a header
     names = [cell.strip() or f"unnamed {k}" for k, cell in enumerate(cells[:width])]
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise DataError(f"{source}, line {line}: {count} columns are named {name!r}; give each its own name")
+    name, uses = Counter(names).most_common(1)[0]
+    if uses > 1:
+        raise DataError(f"{source}, line {line}: {uses} columns are named {name!r}; give each its own name")
     return names
 
 
-def _refuse_strays(table: Table, cells: np.ndarray) -> None:
+def _refuse_strays(table: Table) -> None:
     """Refuse rows that would pass for data: totals at the foot, and the header of a second file."""
-    for column in table.words:
-        last = cells[-1, column]
-        totals = simplified(last).rstrip(":") in ("total", "totals", "grandtotal", "sum")
-        if totals and len(cells) > 2 and (cells[:, column] == last).sum() == 1:
-            raise DataError(f"{table.place(len(cells) - 1)} is a row of totals, not data; remove it")
+    assert table.text
+    for cells in map(table.text, table.words):
+        totals = simplified(cells[-1]).rstrip(":") in ("total", "totals", "grandtotal", "sum")
+        if totals and len(table) > 2 and (cells == cells[-1]).sum() == 1:
+            raise DataError(f"{table.place(len(table) - 1)} is a row of totals, not data; remove it")
     if table.named and len(table.words) == len(table.names):
-        repeats = np.flatnonzero((cells == np.array(table.names, TEXT)).all(axis=1))
-        if len(repeats):
-            raise DataError(f"{table.place(repeats[0])} repeats the header; remove it")
+        repeats = np.all([table.text(k) == name for k, name in enumerate(table.names)], axis=0)
+        if repeats.any():
+            raise DataError(f"{table.place(int(repeats.argmax()))} repeats the header; remove it")

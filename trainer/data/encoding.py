@@ -87,9 +87,10 @@ class Inputs:
                 values, given = np.zeros((len(part), len(numeric))), values
                 values[:, places] = given
             gaps = np.isnan(values)
-            np.copyto(values, fill, where=gaps)
+            if gaps.any():
+                np.copyto(values, fill, where=gaps)
             flags = [gaps[:, self.flagged], *(codes[part, None] == each for codes, each in lookups)]
-            encoded = np.concatenate([values, *flags], axis=1)
+            encoded = np.concatenate([values, *flags], axis=1) if self.width > len(numeric) else values
             encoded -= offset
             encoded *= factor
             return encoded

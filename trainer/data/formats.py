@@ -9,7 +9,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Sequence
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -57,7 +57,7 @@ def read_table(
         table.notes.append(f"Labels come from {sibling}.")
     if labels is not None:
         answers = read_table(labels, Dialect(decimal=dialect.decimal), expected=["y", "label", "target"])
-        table.with_targets(str(labels), answers.numbers if answers.cells is None else answers.cells)
+        table.with_targets(str(labels), answers)
     return table
 
 
@@ -78,7 +78,7 @@ def _read(
             return _svmlight(source, [*head, *text])
         if dialect.delimiter is None and _is_fann(head):
             return _fann(source, [*head, *text])
-        return read_delimited(source, chain(head, text), dialect, expected)
+        return read_delimited(source, [*head, *text], dialect, expected)
 
 
 def _require_room(path: Path) -> None:

@@ -210,7 +210,7 @@ def _split(table: Table, rows: np.ndarray, targets: list[int], encoding: Encodin
 def _summary(source: Source, encoding: Encoding, train: Split, test: Split | None, origin: str) -> str:
     table, inputs, classes = source.table, encoding.inputs, encoding.classes
     about = source.about or (
-        "" if table.cells is None or table.targets else "header" if table.named else "no header"
+        "" if table.text is None or table.targets else "header" if table.named else "no header"
     )
     text = f"{table.source}{f' ({about})' if about else ''}: {counted(len(train), 'training row')}"
     if test:

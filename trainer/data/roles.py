@@ -73,7 +73,7 @@ def input_roles(
 
 
 def _numbers_rows(table: Table, column: int) -> bool:
-    if table.cells is None:  # an array's columns were all put there on purpose
+    if table.text is None:  # an array's columns were all put there on purpose
         return False
     if simplified(table.names[column]).replace(":", "") not in ("id", "rowid", "rownames", "unnamed0"):
         return False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -63,13 +63,19 @@ def factorize(cells: Sequence[str]) -> tuple[list[str], np.ndarray]:
     return list(seen), codes
 
 
+def _as_slice(positions: np.ndarray) -> slice | np.ndarray:
+    """Consecutive positions as a slice, which selects without copying."""
+    consecutive = len(positions) and positions[0] >= 0 and (np.diff(positions) == 1).all()
+    return slice(positions[0], positions[-1] + 1) if consecutive else positions
+
+
 @dataclass(eq=False)
 class Table:
     source: str
     names: list[str]
     numbers: Matrix  # NaN where a cell is missing or text
     named: bool = False  # whether the names came from a header
-    cells: np.ndarray | None = None  # the text of every cell, if the source was text
+    text: Callable[[int], np.ndarray] | None = None  # a column's cells as written, if the source was text
     words: dict[int, np.ndarray] = field(default_factory=dict)  # for columns with text, which rows hold it
     lines: np.ndarray | None = None
     targets: Table | None = None  # for formats that keep targets apart from inputs
@@ -81,7 +87,8 @@ class Table:
 
     @classmethod
     def of_cells(cls, source: str, cells: np.ndarray, decimal: str = ".") -> Table:
-        numbers, words = np.empty(cells.shape), {}
+        table = cls(source, [str(k) for k in range(cells.shape[1])], numbers := np.empty(cells.shape))
+        table.text = lambda column: cells[:, column]
         for column, texts in enumerate(cells.T):
             try:
                 numbers[:, column] = texts.astype(np.float64)
@@ -89,12 +96,15 @@ class Table:
             except ValueError:
                 plain = False
             if not plain:
-                distinct, codes = factorize(texts.tolist())
-                values = [number(cell, decimal) for cell in distinct]
-                numbers[:, column] = np.array(values, np.float64)[codes]
-                if None in values:
-                    words[column] = np.array([value is None for value in values])[codes]
-        return cls(source, [str(k) for k in range(cells.shape[1])], numbers, cells=cells, words=words)
+                table.interpret(column, *factorize(texts.tolist()), decimal)
+        return table
+
+    def interpret(self, column: int, distinct: list[str], codes: np.ndarray, decimal: str = ".") -> None:
+        """Fill in a column's numbers and words, from its distinct cells and each row's position among them."""
+        values = [number(cell, decimal) for cell in distinct]
+        np.asarray(self.numbers)[:, column] = np.array(values, np.float64)[codes]
+        if None in values:
+            self.words[column] = np.array([value is None for value in values])[codes]
 
     @classmethod
     def of_array(cls, source: str, array: Matrix, prefix: str = "") -> Table:
@@ -117,11 +127,12 @@ class Table:
         self.image_shape = shape[1:] if len(shape) == 3 else None
         self.untargeted = "holds pictures but no labels" if len(shape) > 2 else ""
 
-    def with_targets(self, source: str, array: Matrix) -> Table:
+    def with_targets(self, source: str, targets: Matrix | Table) -> Table:
         """This table, with targets that were stored apart from it."""
-        self.targets = Table.of_array(source, array, "y")
-        if len(self.targets.names) == 1:
-            self.targets.names = ["y"]
+        self.targets = targets if isinstance(targets, Table) else Table.of_array(source, targets)
+        if not self.targets.named:
+            names = self.targets.names
+            self.targets.names = [f"y{name}" for name in names] if len(names) > 1 else ["y"]
         if len(self.targets) != len(self):
             raise DataError(
                 f"{self.source} has {counted(len(self), 'row')} but {source} has {len(self.targets):,}; "
@@ -173,20 +184,23 @@ class Table:
         return list(dict.fromkeys(found))
 
     def require_numbers(self, column: int, remedy: str = "correct it, or leave the cell empty") -> None:
-        if column in self.words and self.cells is not None:
+        if self.text and column in self.words:
             row = int(self.words[column].argmax())
-            cell = self.cells[row, column]
+            cell = self.text(column)[row]
             if re.fullmatch(r"[-+]?\d[\d.,\s']*[.,\s']\d+", cell):
                 remedy = "save numbers without thousands separators, or name the decimal mark with --decimal"
             raise DataError(f"{self.place(row, column)}: {cell[:40]!r} is not a number; {remedy}")
 
     def block(self, rows: np.ndarray, columns: Sequence[int]) -> np.ndarray:
         """A float64 copy of those rows and columns, with NaN for missing values."""
-        block = np.empty((len(rows), len(columns)))
+        block, wanted = np.empty((len(rows), len(columns))), _as_slice(np.asarray(columns, int))
         for chunk in chunks(len(rows), len(self.names)):
-            block[chunk] = self.numbers[rows[chunk]].take(columns, axis=1)
-        if (wild := np.abs(block) > LARGEST).any():
-            row, column = np.argwhere(wild)[0]
+            block[chunk] = self.numbers[_as_slice(rows[chunk])][:, wanted]
+        if (
+            np.fmax.reduce(block, None, initial=0) > LARGEST
+            or np.fmin.reduce(block, None, initial=0) < -LARGEST
+        ):
+            row, column = np.argwhere(np.abs(block) > LARGEST)[0]
             raise DataError(
                 f"{self.place(rows[row], columns[column])}: {block[row, column]} is beyond {LARGEST:g} in "
                 "size; correct it, or mark it as missing"
@@ -199,8 +213,8 @@ class Table:
         In a column of numbers 1 and 1.0 are one value, spelled as it first appears, and a missing one is "".
         """
         if column not in self._labels:
-            if self.cells is not None and column in self.words:
-                distinct, codes = factorize(self.cells[:, column].tolist())
+            if self.text and column in self.words:
+                distinct, codes = factorize(self.text(column).tolist())
                 distinct = [unicodedata.normalize("NFC", cell) for cell in distinct]
                 labels = sorted(set(distinct))
                 position = {label: k for k, label in enumerate(labels)}
@@ -208,12 +222,10 @@ class Table:
             else:
                 values = self.block(np.arange(len(self)), [column])[:, 0]
                 values, first, codes = np.unique(values, return_index=True, return_inverse=True)
-                labels = [
-                    spell(value)
-                    if self.cells is None or np.isnan(value)
-                    else re.sub(r"(?<=\d)[.,]0*$", "", self.cells[row, column])
-                    for value, row in zip(values, first, strict=True)
-                ]
+                labels = [spell(value) for value in values]
+                if self.text:
+                    written = (re.sub(r"(?<=\d)[.,]0*$", "", cell) for cell in self.text(column)[first])
+                    labels = [label and cell for label, cell in zip(labels, written, strict=True)]
             self._labels[column] = labels, codes
         return self._labels[column]
 
