@@ -14,7 +14,7 @@ from cm_sim.costs.text import printable
 from programs.cli.data_options import DataRequest, data_options
 from programs.cli.order_options import metric_options
 from programs.cli.train_options import machine_options
-from programs.progress import Status
+from programs.progress import Interruption, Status
 from trainer.checkpoints import on_rank_zero
 from trainer.files import replacing
 from trainer.ordering import MODELS, pattern_space
@@ -55,18 +55,23 @@ def command(
     """
     for name in data.options.keys() & FOR_TRAINING:
         raise click.UsageError(f"--{name.replace('_', '-')} has no bearing on an order; leave it out")
-    status = Status()
+    status, interruption = Status(), Interruption()
     host = cm.Machine(
         machine, processors, threads=threads, on_compile=lambda: status.show("compiling kernels")
     )
     dataset = data.load(seed=seed, holdout=0, one_class=True)
     saved = None if out is None else on_rank_zero(lambda: _claim(out, overwrite))
+
+    def progress(step: str, done: int, rows: int) -> None:
+        status.show(f"{step}: {done:,} of {rows:,} patterns")
+        if host.world.any(bool(interruption.signal)):
+            raise KeyboardInterrupt
+
     began = time.perf_counter()
-    with host, status:
-        space = pattern_space(
-            dataset, metric, shape, lambda *now: status.show("{}: {:,} of {:,} patterns".format(*now))
-        )
+    with host, status, interruption:
+        space = pattern_space(dataset, metric, shape, progress)
         order = dataset.train.rows[space.order(model).to_numpy()].tolist()
+        progress("ordered", len(order), len(order))
     seconds = time.perf_counter() - began - host.compile_seconds
     settings = {"data": data.source, **data.options, "model": model, "metric": metric or "euclidean"}
     document = {

@@ -1,13 +1,15 @@
 """The ordering experiment: its digits, its statistics, and a small run from end to end."""
 
 import json
+import signal
+from contextlib import suppress
 
 import numpy as np
 import pytest
+from click import Abort
 from click.testing import CliRunner
 from scipy import stats
 
-import cm_sim as cm
 from programs.cli import cmsim
 from programs.experiments.ordering import paper, runs, statistics, tables
 from programs.experiments.ordering.digits import centred_bitmaps, load_digits
@@ -97,7 +99,8 @@ def test_an_interrupted_experiment_resumes_without_repeating_itself(tmp_path, mo
     def counted(dataset, settings, **options):
         trained.append(settings)
         if len(trained) == 25 + 10:
-            raise cm.MachineError("interrupted")
+            with suppress(KeyboardInterrupt):  # as happens when it is raised in a finaliser
+                signal.raise_signal(signal.SIGINT)
         return train(dataset, settings, **options)
 
     monkeypatch.setattr(runs, "train", counted)
@@ -107,7 +110,7 @@ def test_an_interrupted_experiment_resumes_without_repeating_itself(tmp_path, mo
     independent, paired = ({each.first_trial for each in part} for part in (trained[4:11], trained[11:]))
     assert len(independent) == 7 and len(paired) == 1 and not independent & paired
 
-    with pytest.raises(cm.MachineError, match="interrupted"):
+    with pytest.raises(Abort):
         reproduce(tmp_path / "broken")
     assert json.loads(reproduce(tmp_path / "broken", "--resume"))["tables"] == whole["tables"]
     assert len(trained) == 25 + 25 + 1
