@@ -33,6 +33,12 @@ CASES = [
     (1000, (400, 200, 26), 100, "--optimizer steepest-descent"),
     (15000, (16, 100, 26), 100, "--activation logistic --loss squared"),
     (4000, (128, 256, 40), 80, "--dtype float32 --optimizer backprop"),
+    # The ten above were used in choosing the model's terms, though never fitted. The rest were not.
+    (12000, (100, 48, 12), 150, ""),
+    (3000, (640, 220, 15), 25, ""),
+    (25000, (32, 72, 2), 120, "--activation tanh --optimizer fletcher-reeves"),
+    (6000, (180, 96, 64, 20), 100, "--dtype float32 --optimizer rprop"),
+    (2000, (75, 130, 50), 300, "--activation logistic"),
 ]
 
 

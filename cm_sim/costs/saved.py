@@ -65,10 +65,11 @@ def _check(ledger: Ledger) -> None:
         raise MachineError("the ledger holds a count or a grid size that is negative, or 2^100 or more")
 
 
-def with_axes(ledger: Ledger, sizes: Mapping[str, int]) -> Ledger:
+def with_axes(ledger: Ledger, sizes: Mapping[str, int], leaves: Mapping[str, int] | None = None) -> Ledger:
     """The same instructions on axes of other sizes, with the same share of processors active.
 
-    Loops do not lengthen: this suits a batch epoch over more patterns, but not an on-line one.
+    Loops do not lengthen: this suits a batch epoch over more patterns, but not an on-line one. A resized
+    axis gets the default leaf, unless `leaves` gives its own; only a model of the host looks at that.
     """
     names = sorted({dimension.name for grid in _grids(ledger) for dimension in grid})
     for name, length in sizes.items():
@@ -78,7 +79,12 @@ def with_axes(ledger: Ledger, sizes: Mapping[str, int]) -> Ledger:
             raise MachineError(f"axis {name!r} is set to {length}; a size is 1 or more")
 
     def resized(grid: Grid) -> Grid:
-        return tuple(each._replace(size=sizes.get(each.name, each.size)) for each in grid)
+        return tuple(
+            each._replace(size=sizes[each.name], leaf=(leaves or {}).get(each.name, 0))
+            if each.name in sizes
+            else each
+            for each in grid
+        )
 
     result = Ledger()
     for key, totals in ledger.records.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from cm_sim import world
-from cm_sim.costs import Description, built_in_machines, describe, price
+from cm_sim.costs import Description, Ledger, built_in_machines, describe, price
 from cm_sim.costs.saved import SavedRun, load_run, with_axes
 from programs.costs import options, tables
 
@@ -65,7 +65,7 @@ def command(
         raise click.UsageError("--by goes with the table or with --csv")
     saved = load_run(run)
     machines = _overridden(_named(machine) if machine is not None else _own_machine(saved), changes)
-    ledger = with_axes(saved.ledger, {name: options.count(size) for name, size in axes.items()})
+    ledger = _resized(saved.ledger, {name: options.count(size) for name, size in axes.items()})
     updates = None if axes else saved.connection_updates
     all_series = [
         tables.Series.of(name, ledger, each, processors, updates) for name, each in machines.items()
@@ -84,6 +84,17 @@ def command(
     else:
         parts = [tables.breakdown(series, point, by) for series, point in cases] if by else []
         click.echo("\n\n".join([tables.summary(all_series), *parts]))
+
+
+def _resized(ledger: Ledger, sizes: dict[str, int]) -> Ledger:
+    """A pattern axis gets the leaves that the trainer would give it, on which a host's traffic depends."""
+    weights = [each.size for key in ledger.records for each in key.grid if each.name == "weight"]
+    if "pattern" not in sizes or not weights:
+        return with_axes(ledger, sizes)
+    from programs.costs.calibration import trainers_leaf
+
+    leaf = trainers_leaf(sizes["pattern"], sizes.get("weight", max(weights)))
+    return with_axes(ledger, sizes, {"pattern": leaf})
 
 
 def _named(text: str) -> dict[str, Description]:

@@ -6,7 +6,7 @@ import json
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,21 +15,22 @@ import trainer
 from cm_sim.costs import MODELS, TIME, TIME_PER_BYTE, Description, price
 from cm_sim.costs.description import FORMAT, Constant
 from trainer.data import from_arrays
-from trainer.layout import FEWEST_TO_SPLIT
+from trainer.layout import FEWEST_TO_SPLIT, Layout
 
 HOST = MODELS["host"]
 UNITS = {TIME: ("us", 1e-6), TIME_PER_BYTE: ("ps/byte", 1e-12)}
 FITTED = [name for name, parameter in HOST.parameters.items() if parameter.quantity in UNITS]
 
 # Wide and narrow, shallow and deep, so that the model's terms do not all grow together.
-NETWORKS = (
-    ((48, 40, 8), "float64", "relu"),
-    ((300, 24, 12), "float64", "logistic"),
-    ((12, 10, 3), "float64", "tanh"),
-    ((200, 150, 20), "float32", "relu"),
-    ((24, 200, 30), "float64", "relu"),
-    ((500, 90, 6), "float64", "relu"),
-    ((90, 50, 36, 5), "float32", "tanh"),
+NETWORKS: tuple[tuple[tuple[int, ...], dict[str, Any]], ...] = (
+    ((48, 40, 8), {}),
+    ((300, 24, 12), {"activation": "logistic"}),
+    ((12, 10, 3), {"activation": "tanh"}),
+    ((200, 150, 20), {"dtype": "float32"}),
+    ((24, 200, 30), {"activation": "tanh", "loss": "squared"}),
+    ((500, 90, 6), {}),
+    ((90, 50, 36, 5), {"activation": "tanh", "dtype": "float32"}),
+    ((110, 80, 16), {"optimizer": "lbfgs"}),
 )
 ROWS = (500, 2500, 9000)
 UPDATES = 1_500_000_000  # connection updates in a probe: about a tenth of a second on a recent core
@@ -37,8 +38,7 @@ UPDATES = 1_500_000_000  # connection updates in a probe: about a tenth of a sec
 
 class Probe(NamedTuple):
     widths: tuple[int, ...]
-    dtype: str
-    activation: str
+    settings: dict[str, Any]
     rows: int
     epochs: int
 
@@ -52,11 +52,11 @@ class Sample(NamedTuple):
 
 
 def probes(quick: bool = False) -> Iterator[Probe]:
-    for widths, dtype, activation in NETWORKS[: 3 if quick else None]:
+    for widths, settings in NETWORKS[: 3 if quick else None]:
         weights = sum(below * above for below, above in pairwise(widths))
         for rows in ROWS:
             epochs = min(max(UPDATES // (weights * rows), 6), 300)
-            yield Probe(widths, dtype, activation, rows, max(2, epochs // 4) if quick else epochs)
+            yield Probe(widths, settings, rows, max(2, epochs // 4) if quick else epochs)
 
 
 def synthetic(rows: int, inputs: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -64,13 +64,17 @@ def synthetic(rows: int, inputs: int, classes: int) -> tuple[np.ndarray, np.ndar
     return np.random.default_rng(rows).normal(size=(rows, inputs)), np.arange(rows) % classes
 
 
+def trainers_leaf(rows: int, weights: int) -> int:
+    """The length of the leaves in which the trainer sums so many patterns, for so many weights."""
+    network = trainer.Layered((max(1, weights - 1), 1))
+    return Layout(trainer.Settings(), network, rows).axis("pattern", rows).leaf
+
+
 def measure(probe: Probe, repeats: int) -> list[Sample]:
     """Median times on rank 0 alone, and then on all ranks. Every rank calls this; rank 0's list is whole."""
     world, (inputs, *hidden, classes) = cm.world(), probe.widths
     dataset = from_arrays(*synthetic(probe.rows, inputs, classes))
-    settings = trainer.Settings(
-        hidden=tuple(hidden), activation=probe.activation, dtype=probe.dtype, epochs=probe.epochs, decay=1e-3
-    )
+    settings = trainer.Settings(hidden=tuple(hidden), epochs=probe.epochs, decay=1e-3, **probe.settings)
 
     def sample(alone: bool) -> Sample:
         times = []

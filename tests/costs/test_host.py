@@ -4,17 +4,19 @@ import json
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import cm_sim as cm
 import trainer
 from cm_sim.costs import describe, price
 from cm_sim.costs.saved import with_axes
+from programs.cli import cmsim
 from programs.costs import calibration
 from trainer.data import from_arrays
 
 VALUES = {
     **dict.fromkeys(calibration.FITTED, 2e-11),
-    **{"instruction": 1e-8, "transfer": 1e-3, "latency": 1e-5, "sharing": 1.25, "fewest": 256},
+    **{"instruction": 1e-8, "row": 1e-9, "transfer": 1e-3, "latency": 1e-5, "sharing": 1.25, "fewest": 256},
 }
 
 TRAFFIC = """
@@ -59,6 +61,15 @@ def test_other_sizes_need_no_run_and_the_mapping_does_not_matter(host):
     assert price(ledger_of(900, mapping="per-weight"), host).seconds == pytest.approx(large.seconds)
 
 
+def test_a_large_network_on_other_rows_gets_the_trainers_leaves(host, tmp_path):
+    small, large = (ledger_of(rows, hidden=(12000,), epochs=1, dtype="float32") for rows in (100, 900))
+    (tmp_path / "run.json").write_text(json.dumps({"ledger": small.to_dict()}))
+    arguments = ["cost", tmp_path, "--machine", tmp_path / "host.toml", "--axis", "pattern=900", "--json"]
+    assert json.loads(CliRunner().invoke(cmsim, list(map(str, arguments))).stdout) == [
+        price(large, host).to_dict()
+    ]
+
+
 def test_each_constant_moves_only_its_own_terms(host):
     ledger = ledger_of()
     before = price(ledger, host).by_constant()
@@ -70,7 +81,7 @@ def test_each_constant_moves_only_its_own_terms(host):
 
 
 def test_runs_outside_the_model_are_flagged(host):
-    assert "does not hold" not in str(price(ledger_of(), host))
+    assert "does not hold" not in str(price(ledger_of(optimizer="lbfgs", epochs=5), host))
     assert "does not hold" in str(price(ledger_of(trials=2), host))
     assert "does not hold" in str(price(ledger_of(12, optimizer="online"), host))
 

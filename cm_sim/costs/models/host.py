@@ -14,7 +14,7 @@ from cm_sim.costs.units import COUNT, RATIO, TIME, TIME_PER_BYTE
 from cm_sim.errors import MachineError
 
 MOST_RANKS_COUNTED = 4096  # counting bytes visits every rank
-MOST_POSITIONS = 2**36  # and every leaf
+MOST_LEAVES = 2**16  # and every leaf
 
 
 class Host(Model):
@@ -29,6 +29,7 @@ class Host(Model):
     parameters: ClassVar[Mapping[str, Parameter]] = {
         "fewest": Parameter(COUNT, "the shortest pattern axis that ranks share out"),
         "instruction": Parameter(TIME, "fixed cost of an instruction"),
+        "row": Parameter(TIME, "fixed cost of an instruction for each pattern: loops and unfilled vectors"),
         "product": Parameter(TIME_PER_BYTE, "a multiply-add in a matrix product"),
         "operand": Parameter(TIME_PER_BYTE, "a value that enters or leaves a matrix product"),
         "element": Parameter(TIME_PER_BYTE, "any other simple operation along the pattern axis"),
@@ -77,6 +78,7 @@ class Host(Model):
             compute.append(by_byte("vector", row))
         elif len(others) < 2:
             compute.append(by_byte("function" if key.kind in ("function", "divide") else "element", row))
+            compute.append(term("row", *busy, rows=rows))
         elif key.kind != "reduce":
             compute += [by_byte("product", row), by_byte("operand", sum(others))]
         communication = []
@@ -104,8 +106,11 @@ class Host(Model):
         keys = [key for key, _ in records]
         ensemble = any(each.name in ("trial", "batch") for key in keys for each in key.grid)
         sparse = any(key.kind == "write" and key.word == "bool" for key in keys)
-        routed = any(key.kind in ("get", "send", "scan") for key in keys)
-        if ensemble or sparse or routed or not any(map(self._sum_bytes, keys)):
+        linked = any(key.kind == "scan" for key in keys)
+        in_turn = any(
+            key.kind == "get" and each.name == self.shared_axis for key in keys for each in key.along
+        )
+        if ensemble or sparse or linked or in_turn or not any(map(self._sum_bytes, keys)):
             remarks.append(
                 "This is not dense batch training of one network, so the prediction does not hold."
             )
@@ -119,11 +124,11 @@ def _leaves(dimension: Dimension) -> tuple[int, int]:
     """How many leaves an axis has, and their length."""
     from cm_sim.axes import Axis
 
-    if dimension.size > MOST_POSITIONS:
+    axis = Axis(dimension.name, dimension.size, split=True, leaf=dimension.leaf or None)
+    if axis.leaves > MOST_LEAVES:
         raise MachineError(
-            f"axis {dimension.name!r} has {dimension.size:,} positions; a host takes up to 2^36"
+            f"axis {axis.name!r} has {axis.leaves:,} leaves; a host takes up to {MOST_LEAVES:,}"
         )
-    axis = Axis(dimension.name, dimension.size, leaf=dimension.leaf or None)
     return axis.leaves, axis.leaf
 
 
