@@ -13,51 +13,16 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import numpy as np
 
 from cm_sim import trees
-from cm_sim.axes import Axis
 from cm_sim.context import Context, current, entered
 from cm_sim.engine.interpreter import Interpreter, check_usable
-from cm_sim.errors import AddressError, FrontEndError
+from cm_sim.engine.keys import key_of
+from cm_sim.errors import AddressError
 from cm_sim.fields import INDEX, Field
 
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
 
-REMEMBERED = 32  # traces kept for each program
-WATCHED = (bool, int, float, str, np.generic, Axis, Field)
-
-
-class Same:
-    """A key that matches only the very same object."""
-
-    def __init__(self, thing: object) -> None:
-        self.thing = thing
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and other.thing is self.thing
-
-    def __hash__(self) -> int:
-        return id(self.thing)
-
-
-@functools.lru_cache(maxsize=1024)
-def _global_names(code: types.CodeType) -> tuple[str, ...]:
-    inner = (_global_names(each) for each in code.co_consts if isinstance(each, types.CodeType))
-    return sum(inner, code.co_names)
-
-
-def _key(thing: Any) -> Any:
-    """What a trace depends on of a value that is not a field. A function brings the variables that it names."""
-    if isinstance(thing, types.FunctionType):
-        named = [thing.__globals__.get(name) for name in _global_names(thing.__code__)]
-        for cell in thing.__closure__ or ():
-            try:
-                named.append(cell.cell_contents)
-            except ValueError:  # not assigned yet
-                named.append(None)
-        return thing, tuple(_key(each) for each in named if isinstance(each, WATCHED))
-    if isinstance(thing, Field):
-        return Same(thing)
-    return type(thing), repr(thing) if isinstance(thing, float | np.floating) else thing
+REMEMBERED = 16  # traces kept for each program
 
 
 class Trace:
@@ -123,8 +88,8 @@ class Program(Generic[Parameters, Returned]):
     """A function of fields, traced once for each kind of arguments and run as fused kernels.
 
     Arguments and results are trees of fields and plain values. Python code in the function runs only while it
-    is traced. It is traced again when a plain argument changes, or a number or field that it names from an
-    enclosing scope; that takes milliseconds, and compiles nothing unless the instructions differ.
+    is traced. It is traced again when a plain argument changes, or a variable that it names from outside; that
+    takes milliseconds, and compiles nothing unless the instructions differ.
     """
 
     def __init__(self, function: Callable[Parameters, Returned]) -> None:
@@ -150,7 +115,7 @@ class Program(Generic[Parameters, Returned]):
         for x in fields:
             check_usable(x, context.machine.world)
         kinds = [
-            (numbers[id(x)], x.axes, x.dtype, x.immediate) if isinstance(x, Field) else _key(x)
+            (numbers[id(x)], x.axes, x.dtype, x.immediate) if isinstance(x, Field) else key_of(x)
             for x in leaves
         ]
         setting = context.machine.world, context.phase, context.charged, context.carried
@@ -163,7 +128,11 @@ class Program(Generic[Parameters, Returned]):
             ):
                 return self.function(*args, **kwargs)
 
-        return (structure, *kinds, _key(self.function), setting), fields, lambda: Trace(call, fields, context)
+        return (
+            (structure, *kinds, key_of(self.function), setting),
+            fields,
+            lambda: Trace(call, fields, context),
+        )
 
     def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
         context = current()
@@ -171,18 +140,11 @@ class Program(Generic[Parameters, Returned]):
         if not (machine.compiled and isinstance(context.executor, Interpreter)):
             return self.function(*args, **kwargs)
         key, fields, make = self._prepare(context, args, kwargs)
-        try:
-            trace = self._traces.get(key)
-        except TypeError as error:
-            raise FrontEndError(
-                f"a program's arguments are fields and values that cannot change ({error}); use cm.field for arrays"
-            ) from None
+        trace = self._traces.get(key)
         if trace is None:
             began = time.perf_counter()
             trace = make()
             trace.loaded.load(machine.on_compile)
-            if trace.loaded.is_split:  # so that waiting for another rank's compiler is not counted as running
-                machine.world.gather(None)
             machine.compile_seconds += time.perf_counter() - began
         with self._lock:
             self._traces[key] = trace

@@ -21,6 +21,7 @@ from cm_sim.engine.meanings import Share, bad_address
 from cm_sim.engine.memory import LINE, POOLED_FROM, address_of, aligned_empty
 from cm_sim.engine.plan import Call, Plan, SweepCall
 from cm_sim.engine.sweeps import BYTE, KERNEL, Sweeper
+from cm_sim.engine.threads import check_wanted
 from cm_sim.engine.trials import Trials
 from cm_sim.errors import AddressError
 
@@ -180,6 +181,7 @@ class Instance:
             if self._failed() and not (self.loaded.is_split and self.world.size > 1):
                 return
             if words[frame.FUEL] <= 0:
+                check_wanted()
                 now = time.perf_counter()
                 quick = now - began < LOOK_UP_SECONDS
                 words[frame.FUEL] = self._fuel = self._fuel * 2 if quick else max(1, self._fuel // 4)

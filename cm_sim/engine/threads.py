@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from functools import cache
-from typing import TypeVar
 
-T = TypeVar("T")
+_own = threading.local()
 
 
 @cache
@@ -19,11 +19,26 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def in_parallel(work: Callable[[int], T], threads: int) -> list[T]:
+def check_wanted() -> None:
+    """Stop a thread of the pool whose caller has been interrupted or has failed."""
+    if getattr(_own, "abandoned", None):
+        raise CancelledError
+
+
+def in_parallel(work: Callable[[int], object], threads: int) -> None:
     """`work(0)`, `work(1)`, ... at once, the first in this thread."""
-    others = [_pool(threads).submit(work, number) for number in range(1, threads)]
+    abandoned: list[bool] = []
+
+    def helping(number: int) -> None:
+        _own.abandoned = abandoned
+        work(number)
+
+    others = [_pool(threads).submit(helping, number) for number in range(1, threads)]
     try:
-        first = work(0)
-    finally:
+        work(0)
+        for other in others:
+            other.result()
+    except BaseException:
+        abandoned.append(True)
         wait(others)  # they may be writing to the caller's buffers
-    return [first, *(other.result() for other in others)]
+        raise

@@ -1,5 +1,7 @@
 """A compiled function behaves as the function does."""
 
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -25,6 +27,47 @@ def test_a_changed_global_or_enclosing_variable_is_seen(monkeypatch):
     assert function(x).to_numpy()[1] == 6
     offset = cm.field(np.full(5, 10), I)
     assert function(x).to_numpy()[1] == 15
+
+
+class Options:
+    def __init__(self):
+        self.rate = 1
+
+
+def with_scale(x):
+    return x * SCALE
+
+
+def test_changes_inside_helpers_containers_objects_and_arrays_are_seen(monkeypatch):
+    x, parts, options, table = cm.address(I), [{"add": 0}], Options(), np.zeros(5, int)
+    function = cm.program(lambda x: with_scale(x) * options.rate + parts[0]["add"] + cm.field(table, I))
+    seen = [function(x).to_numpy()[1]]
+    for change in (
+        lambda: monkeypatch.setitem(globals(), "SCALE", 3),
+        lambda: setattr(options, "rate", 10),
+        lambda: parts[0].update(add=100),
+        lambda: table.fill(1000),
+    ):
+        change()
+        seen.append(function(x).to_numpy()[1])
+    assert seen == [2, 3, 30, 130, 1130]
+
+
+def test_a_function_in_an_enclosing_variable_is_seen():
+    function = cm.program(lambda x: rounded(x))
+    for rounded, expected in ((cm.floor, 0), (cm.ceil, 1)):  # noqa: B007
+        assert function(cm.field(0.5)).item() == expected
+
+
+def test_an_interruption_stops_the_other_threads():
+    trial = cm.Axis("trial", 64, split=True)
+    endless = cm.program(lambda x: cm.loop(lambda x: x >= 0, lambda x: x % 7, x, over=trial))
+    with cm.Machine(threads=3):
+        endless(-1 - cm.address(trial))
+        threading.Timer(0.2, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            endless(cm.address(trial))
+        assert endless(-1 - cm.address(trial)).to_numpy()[0] == -1
 
 
 def test_equal_numbers_of_different_types_are_different_arguments():
@@ -71,7 +114,7 @@ def test_a_program_obeys_the_context_of_its_call():
 
 def test_mistakes_of_tracing_are_named():
     x, escaped = cm.address(I), []
-    with pytest.raises(cm.FrontEndError, match=r"cm\.field for arrays"):
+    with pytest.raises(cm.FrontEndError, match=r"use cm\.field"):
         scaled(x, np.ones(5))
     with pytest.raises(cm.FrontEndError, match="no values yet"):
         cm.program(lambda x: x.to_numpy())(x)
