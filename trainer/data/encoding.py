@@ -10,6 +10,7 @@ import numpy as np
 
 from trainer.data.rows import LazyRows, Matrix, chunks
 from trainer.data.scaling import Moments, input_factors
+from trainer.data.sampling import Holdout
 from trainer.data.table import MISSING, DataError, Table, counted, listing
 
 
@@ -176,6 +177,7 @@ class Encoding:
     named: bool
     inputs: Inputs
     targets: Targets
+    holdout: Holdout  # how the training rows were chosen, so that a later run does not test on them
 
     @property
     def task(self) -> str:
@@ -196,7 +198,7 @@ class Encoding:
             or len(targets.spread) != targets.width
         ):
             raise DataError("the stored encoding's parts do not fit together")
-        return cls(stored["columns"], stored["named"], inputs, targets)
+        return cls(stored["columns"], stored["named"], inputs, targets, Holdout(*stored["holdout"]))
 
     def with_single_output(self) -> Encoding:
         """For two classes: one output, which is 1 for the second."""

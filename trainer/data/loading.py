@@ -17,7 +17,7 @@ from trainer.data.encoding import Encoding, Inputs, Targets, answered_rows
 from trainer.data.formats import read_table
 from trainer.data.roles import choose_task, input_roles
 from trainer.data.rows import LazyRows
-from trainer.data.sampling import hold_out, row_weights
+from trainer.data.sampling import Holdout, hold_out, row_weights
 from trainer.data.table import MISSING, DataError, Table, counted, listing
 
 SCALES = ("auto", "none")
@@ -93,9 +93,14 @@ def load(
     tested = source.test if holdout is None else None
     if test is not None:
         tested = read(test, dialect, labels=test_labels, expected=table.names).table
+    earlier = encoding.holdout if encoding and encoding.holdout.rows == len(rows) else None
     if holdout is None:
-        holdout = 0 if tested or source.defaults or len(rows) < FEWEST_TO_HOLD_OUT else HOLDOUT
-    rows, held = hold_out(answers, targets if task == "classification" else [], rows, holdout, seed)
+        usual = 0 if source.defaults or len(rows) < FEWEST_TO_HOLD_OUT else HOLDOUT
+        holdout = 0 if tested else earlier.share if earlier else usual
+    chosen = Holdout(len(rows), float(holdout), int(earlier.seed if earlier else seed))
+    if encoding and holdout and chosen != earlier:
+        notes.append("If the saved model was trained on some of these rows, the test figures flatter it.")
+    rows, held = hold_out(answers, targets if task == "classification" else [], rows, holdout, chosen.seed)
 
     if encoding is None:
         scaled = (scale or ("none" if source.defaults else "auto")) == "auto"
@@ -105,7 +110,7 @@ def load(
         candidates = [column for column in range(len(table.names)) if column not in unused]
         inputs = Inputs.fit(table, rows, *input_roles(table, candidates, forced, notes), scaled)
         encoding = Encoding(
-            table.names, table.named, inputs, Targets.fit(answers, rows, targets, task, scaled)
+            table.names, table.named, inputs, Targets.fit(answers, rows, targets, task, scaled), chosen
         )
         if encoding.classes and len(encoding.classes) < 2 and not one_class:
             raise DataError(
@@ -115,6 +120,7 @@ def load(
         if source.single_output and task == "classification":
             encoding = encoding.with_single_output()
 
+    encoding = replace(encoding, holdout=chosen)
     train = _split(table, rows, targets, encoding, notes)
     if class_weights is not None:
         train = replace(train, weights=row_weights(class_weights, train.labels, encoding.classes))

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from trainer.data.table import DataError, Table, counted, listing, number
+
+
+class Holdout(NamedTuple):
+    rows: int  # before any were held out
+    share: float
+    seed: int
 
 
 def hold_out(
