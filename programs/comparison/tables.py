@@ -159,4 +159,5 @@ def measured(entries: Sequence[Entry]) -> Table:
     ]
     columns += [Column("ensemble_train_seconds", "all trials", format_seconds)] * several
     title = f"Measured on this host, {counted(host['ranks'], 'rank')} x {counted(host['threads'], 'thread')}"
-    return Table("measured", title, columns, rows, ["Each is one timing, without compiling."])
+    note = "Each is one timing, without compiling. It includes some milliseconds of loading and assessing."
+    return Table("measured", title, columns, rows, [note])

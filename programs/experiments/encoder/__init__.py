@@ -69,7 +69,7 @@ def _plot_convergence(path: Path, runs: dict[str, Run]) -> None:
             for method, run in runs.items():
                 panel.loglog(run.curves["epoch"], run.curves[name], label=method, linewidth=1)
             panel.set(xlabel="epoch", ylabel=label)
-        panels[0].legend()
+        panels[0].legend(loc="upper right", fontsize=8, handlelength=1)
 
 
 def _plot_agreement(path: Path, cells: list[Row]) -> None:
