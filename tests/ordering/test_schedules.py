@@ -7,7 +7,7 @@ import pytest
 
 import cm_sim as cm
 from trainer.data import from_arrays
-from trainer.ordering import pattern_space, presentation, refuse_for_full_batch
+from trainer.ordering import Schedule, pattern_space, presentation, refuse_for_full_batch
 
 ROWS = 24
 STEP = cm.Axis("step", ROWS, serial=True)
@@ -61,7 +61,7 @@ def test_decay_follows_equation_4_in_each_trial():
 
 
 def test_a_model_decays_by_default_and_is_charged(machine):
-    assert presentation(DATA, "II", epochs=50).to_dict() == {"order": "II", "schedule": "decay:50"}
+    assert presentation(DATA, "II", epochs=50).schedule == Schedule("decay", 50)
     assert {"distances", "ordering"} <= set(machine.report().by_phase())
     assert presented("II", None)[0] == pattern_space(DATA).order("II").to_numpy().tolist()
 

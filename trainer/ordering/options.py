@@ -95,22 +95,16 @@ def presentation(
             )
         return Presentation()
     if named == "random":
-        positions, what = None, "one fixed random order"
-    elif named:
-        positions = pattern_space(dataset, metric, shape, progress).order(named)
-        what = f"the order of model {named}"
-    else:
-        if isinstance(order, str | os.PathLike):
-            if not Path(order).exists():
-                raise cm.MachineError(f"--order {name} is no file, nor shuffle, random, I, II, III or IV")
-            order = read_order(Path(order))
-        with cm.phase("ordering"):
-            positions = cm.field(
-                training_positions(order, dataset, name), pattern_axes(len(dataset.train))[1]
-            )
-        what = "the order given"
-    interleaved = "" if timing.kind == "always" else f", interleaved with a fixed random one ({timing})"
-    return Presentation(name, timing, positions, f"Patterns come in {what}{interleaved}.")
+        return Presentation(name, timing)
+    if named:
+        return Presentation(name, timing, pattern_space(dataset, metric, shape, progress).order(named))
+    if isinstance(order, str | os.PathLike):
+        if not Path(order).exists():
+            raise cm.MachineError(f"--order {name} is no file, nor shuffle, random, I, II, III or IV")
+        order = read_order(Path(order))
+    positions, (_, axis) = training_positions(order, dataset, name), pattern_axes(len(dataset.train))
+    with cm.phase("ordering"):
+        return Presentation(name, timing, cm.field(positions, axis))
 
 
 def refuse_for_full_batch(optimizer: str, *options: object) -> None:

@@ -33,9 +33,6 @@ class Schedule:
             "alternate:K, with a whole number from 1"
         )
 
-    def __str__(self) -> str:
-        return self.kind if self.kind == "always" else f"{self.kind}:{self.span}"
-
     def is_ordered(self, epoch: cm.Value, key: cm.Value) -> cm.Value:
         """Whether the epoch, counted from 0, takes the ordered sequence in the trial that has this key."""
         if self.kind == "switch":
@@ -80,7 +77,6 @@ class Presentation:
     order: str = "shuffle"
     schedule: Schedule = Schedule()
     positions: cm.Field | None = None
-    note: str = "Patterns are reshuffled every epoch."
 
     def start(self, key: cm.Value, axis: cm.Axis) -> Sequences:
         """Draw the fixed random sequences on `axis`, once for each trial's key."""
@@ -96,6 +92,3 @@ class Presentation:
             if ordered is None:
                 ordered = permutation(cm.key(key, SECOND), axis)
             return Sequences(key, axis, self.schedule, ordered, permutation(cm.key(key, FIXED), axis))
-
-    def to_dict(self) -> dict[str, str]:
-        return {"order": self.order, "schedule": str(self.schedule)}

@@ -105,7 +105,7 @@ def sweep(by_rate: dict[float, Populations]) -> Table:
                 rows[-1][f"{part}_signs"] = " ".join(
                     ("same", "worse", "better")[sign(pair, part)] if pair else "." for pair in pairs
                 )
-    columns = [Column("rate", "rate"), ORDER]
+    columns = [ORDER, Column("rate", "rate", "g")]
     for part in SETS:
         columns += [
             _interval(part, "rmse", f"{part}\nRMSE", ".4f"),
