@@ -15,11 +15,9 @@ from trainer.data import Dataset
 from trainer.layout import Layout
 from trainer.links import Linked
 
-WORKING_VECTORS = (
-    7  # beside the optimiser's own: the answer, the proposal and the gradient, with their copies
-)
-LINE_FIELDS = (14, 9)  # that links hold for each pattern: in a batch epoch, and in a sweep's final assessment
-TRIAL_BYTES = 100_000  # for each trial's figures, and the buffers in which its history is gathered
+WORKING_VECTORS = 7  # beside the optimiser's own: the answer, proposal and gradient, with their copies
+LINE_VALUES = 4 * 48  # for each link end: a few fields on one block of patterns
+TRIAL_BYTES = 8_000  # for each trial's figures, and the buffers in which its history is gathered
 
 
 def needed_bytes(layout: Layout, dataset: Dataset) -> int:
@@ -38,8 +36,7 @@ def needed_bytes(layout: Layout, dataset: Dataset) -> int:
     held = len(world.positions(layout.trials[0])) if layout.trials else 1
     passing = 16 * layout.rows * settings.sweeps  # the order of the patterns
     if isinstance(layout.network, Linked):
-        rows = len(world.positions(layout.axis("pattern", layout.rows)))
-        passing += LINE_FIELDS[settings.sweeps] * rows * layout.network.axis.size * word
+        passing += min(LINE_VALUES, 4 * layout.rows) * layout.network.axis.size * word
     # Every rank ends with the weights of all trials.
     return (
         data

@@ -30,12 +30,26 @@ class Buffers:
             self._copies, key=lambda copy: (-self._copies[copy][0], copy.destination.op not in IN_PLACE)
         ):
             self._unite(*copy)
+        for sweep in scheduler.sweeps:
+            self._recycle(sweep, size)
         large: dict[int, list[Value]] = defaultdict(list)
         for value in self._written:
             if size(value) >= POOLED_FROM and not any(
                 self._unite(other, value) for other in large[size(value)]
             ):
                 large[size(value)].append(value)
+
+    def _recycle(self, sweep: Sweep, size: Callable[[Value], int]) -> None:
+        """Within a block, a value takes the buffer of one that is finished with, which is still in cache."""
+        last = {x: nest for nest in sweep.nests for x in nest.reads}
+        free: dict[object, list[Value]] = defaultdict(list)
+        for nest in sweep.nests:
+            for x in nest.roots:
+                if x in sweep.scratch and free[size(x), x.dtype]:
+                    self._parent[x] = free[size(x), x.dtype].pop()
+            for x in nest.reads:
+                if x in sweep.scratch and last[x] is nest:
+                    free[size(x), x.dtype].append(x)
 
     def home(self, value: Value) -> Value:
         """The value that stands for all those in the same buffer."""

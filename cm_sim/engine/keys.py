@@ -60,7 +60,7 @@ def key_of(thing: Any, depth: int = 0) -> Hashable:
         return Same(thing)
     if isinstance(thing, np.ndarray):
         return (thing.dtype, thing.shape, thing.tobytes()) if thing.nbytes <= MOST_BYTES else Same(thing)
-    head: Hashable = Same(thing)
+    head: Any = Same(thing)
     if isinstance(thing, types.FunctionType):
         head, parts = thing.__code__, [*_named(thing), thing.__defaults__, thing.__kwdefaults__]
     elif isinstance(thing, types.MethodType):

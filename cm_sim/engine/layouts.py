@@ -72,6 +72,15 @@ class Layouts:
         for value in region.promised:
             if len({axis.varying for axis in value.grid}) == 1 and lanes not in value.grid:
                 self._orders.setdefault(frozenset(value.grid), value.grid)
+        for value in walk(region):  # a scan or send goes place by place, so the lanes must run across it
+            long = sweep_axis(value.grid)
+            if (
+                value.op in ("scan", "send")
+                and long
+                and long != value.axis
+                and without(value.grid, long) == (value.axis,)
+            ):
+                self._orders.setdefault(frozenset(value.grid), (value.axis, long))
         for value in walk(region):
             ends = [x.grid and self.order(x.grid)[-1] for x in value.operands] if value.op == "dot" else []
             self.order(tuple(sorted(value.grid, key=lambda axis: axis in ends)))

@@ -103,6 +103,9 @@ class Nests(Expressions):
                 addressed = place.at(root.axis, self.routed(root.axis, index, tuple(active), place))
                 yield place, addressed, self.activity(tuple(active), place)
 
+        if self.sweep is not None:
+            with self.over(self.scheduler.layout(root).order, tile) as place:
+                self.store(self.load(into, place), root, place)
         if combiner != "copy" and known(into) != start:  # messages do not combine with what was there
             with messages() as (_, addressed, flags):
                 self.store(self.literal(start, root.dtype), root, addressed, *flags)

@@ -95,6 +95,18 @@ def _columns(registers: int, most: int) -> int:
     return min(range(most, 1, -1), key=lambda columns: -(-registers // columns) * (columns + 0.5))
 
 
+def _blocks_along(value: Value) -> Axis | None:
+    """The axis along which a value can be worked out block by block."""
+    axis = value.axis if is_swept(value) else sweep_axis(value.grid)
+    if value.op not in STATEMENTS:
+        return axis
+    origin = value
+    while origin.op == "send" or origin.is_map("copy"):
+        origin = origin.operands[0]
+    carried = origin.op in ("parameter", "result")  # a send into a loop's state is better done in place
+    return axis if value.op in ("scan", "send") and axis != value.axis and not carried else None
+
+
 class Scheduler:
     def __init__(self, region: Region, fusion: Fusion) -> None:
         self.fusion, self.layouts = fusion, fusion.layouts
@@ -105,7 +117,7 @@ class Scheduler:
         self._read(region.results, region)
         for sweep in self.sweeps:
             sweep.scratch = {
-                x for x in sweep.roots if not is_swept(x) and self._readers[x] <= set(sweep.nests)
+                x for x in sweep.roots if not is_swept(x) and self._readers.get(x, set()) <= set(sweep.nests)
             }
             sweep.block = min(self._block(sweep), max(1, sweep.axis.size))
         scratch = {x for sweep in self.sweeps for x in sweep.scratch}
@@ -178,8 +190,10 @@ class Scheduler:
             needs = [*item.reads, *value.operands] if isinstance(item, Nest) else free_values(value)
             after = max((line.index(made[x]) for x in needs if x in made), default=-1)
             later = [each for each in line[after + 1 :] if isinstance(each, Sweep)]
-            axis = value.axis if is_swept(value) else sweep_axis(value.grid)
-            if isinstance(item, Nest) and axis is not None and value.op not in STATEMENTS:
+            axis = _blocks_along(value)
+            if isinstance(item, Nest) and axis is not None:
+                if value.op == "send":  # it makes its own copy, a block at a time
+                    item.reads[value.operands[0]] = False
                 last = line[after] if after >= 0 else None
                 if isinstance(last, Sweep) and not any(
                     made.get(x) is last and (is_swept(x) or (x, axis) in item.jumps) for x in needs

@@ -64,9 +64,11 @@ def test_an_interruption_stops_the_other_threads():
     endless = cm.program(lambda x: cm.loop(lambda x: x >= 0, lambda x: x % 7, x, over=trial))
     with cm.Machine(threads=3):
         endless(-1 - cm.address(trial))
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         threading.Timer(0.2, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
         with pytest.raises(KeyboardInterrupt):
             endless(cm.address(trial))
+        signal.signal(signal.SIGINT, before)
         assert endless(-1 - cm.address(trial)).to_numpy()[0] == -1
 
 
