@@ -6,6 +6,7 @@ vectorisers, and they compile several times as fast. Nothing here reorders arith
 
 from __future__ import annotations
 
+import gc
 from typing import Any
 
 from llvmlite import ir
@@ -93,4 +94,10 @@ def optimised(source: str, symbol: str) -> Any:
 
 
 def object_code(source: str, symbol: str) -> bytes:
-    return target_machine().emit_object(optimised(source, symbol))
+    collecting = gc.isenabled()
+    gc.disable()  # numba makes so many objects that looking for garbage among them takes a quarter of its time
+    try:
+        return target_machine().emit_object(optimised(source, symbol))
+    finally:
+        if collecting:
+            gc.enable()

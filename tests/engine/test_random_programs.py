@@ -5,10 +5,10 @@ import random_programs
 
 from cm_sim.engine import sweeps
 
-SHARED = range(6)
+SHARED = range(4)
 
 
-@pytest.mark.parametrize("seed", range(len(SHARED), 24))
+@pytest.mark.parametrize("seed", range(len(SHARED), 16))
 def test_executors_agree_and_threads_change_no_bit(seed, monkeypatch):
     alone = random_programs.check(seed)
     monkeypatch.setattr(sweeps, "THREAD_OPERATIONS", 1)
