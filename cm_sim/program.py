@@ -22,7 +22,28 @@ from cm_sim.fields import INDEX, Field
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
 
-REMEMBERED = 16  # traces kept for each program
+REMEMBERED = 16  # traces kept for each program, and plans for all
+
+
+class Recent:
+    """The things used last, by key."""
+
+    def __init__(self) -> None:
+        self._things: OrderedDict[Any, Any] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Any, make: Callable[[], Any]) -> Any:
+        with self._lock:
+            thing = self._things.pop(key, None)
+        thing = thing or make()
+        with self._lock:
+            self._things[key] = thing
+            if len(self._things) > REMEMBERED:
+                self._things.popitem(last=False)
+        return thing
+
+
+_plans = Recent()
 
 
 class Trace:
@@ -47,9 +68,12 @@ class Trace:
     @functools.cached_property
     def loaded(self) -> Any:
         from cm_sim.engine.executable import Loaded
+        from cm_sim.engine.ir import signature
         from cm_sim.engine.plan import Plan
 
-        return Loaded(Plan(self.tracer.root, len(self.tracer.accounts), self.tracer.world))
+        root, counters, world = self.tracer.root, len(self.tracer.accounts), self.tracer.world
+        # Traces that differ only in their numbers share a plan, which takes ten times as long as a trace.
+        return _plans.get((signature(root), counters, world), lambda: Loaded(Plan(root, counters, world)))
 
     def _inputs(self, fields: list[Field], context: Context) -> list[np.ndarray]:
         tracer, plain = self.tracer, context.machine.context
@@ -94,8 +118,7 @@ class Program(Generic[Parameters, Returned]):
 
     def __init__(self, function: Callable[Parameters, Returned]) -> None:
         self.function = function
-        self._traces: OrderedDict[Any, Trace] = OrderedDict()
-        self._lock = threading.Lock()
+        self._traces = Recent()
         functools.update_wrapper(self, function)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -140,18 +163,15 @@ class Program(Generic[Parameters, Returned]):
         if not (machine.compiled and isinstance(context.executor, Interpreter)):
             return self.function(*args, **kwargs)
         key, fields, make = self._prepare(context, args, kwargs)
-        trace = self._traces.get(key)
-        if trace is None:
+
+        def ready() -> Trace:
             began = time.perf_counter()
             trace = make()
             trace.loaded.load(machine.on_compile)
             machine.compile_seconds += time.perf_counter() - began
-        with self._lock:
-            self._traces[key] = trace
-            self._traces.move_to_end(key)
-            if len(self._traces) > REMEMBERED:
-                self._traces.popitem(last=False)
-        return trace.run(fields, context)
+            return trace
+
+        return self._traces.get(key, ready).run(fields, context)
 
     def instructions(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> str:
         """The primitives that a call with these arguments runs, as text. Nothing runs or is charged."""

@@ -57,9 +57,11 @@ class Loaded:
             yield from group.sources()
 
     def load(self, on_compile: Callable[[], object] | None) -> None:
-        self.addresses = cache.load([frame.DRIVER, frame.SWEEPER, *self.sources()], on_compile)
-        for group in self.groups.values():
-            group.load(None)
+        if not self.addresses:
+            addresses = cache.load([frame.DRIVER, frame.SWEEPER, *self.sources()], on_compile)
+            for group in self.groups.values():
+                group.load(None)
+            self.addresses = addresses
 
     @contextmanager
     def instance(self, inputs: Sequence[np.ndarray]) -> Iterator[Instance]:

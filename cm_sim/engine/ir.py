@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -116,6 +116,26 @@ def rewrite(
         else:
             renamed[value] = new
     region.results = [renamed.get(x, x) for x in region.results]
+
+
+def settings(value: Value) -> Hashable:
+    """All that tells one instruction from another, apart from its operands."""
+    # A literal goes by its repr, because 0.0 == -0.0.
+    options = repr(value.options) if value.op == "literal" else tuple(value.options.items())
+    return value.op, value.axes, value.dtype, value.given, options
+
+
+def signature(region: Region, numbers: dict[Value, int] | None = None) -> Hashable:
+    """Equal for two programs that differ at most in the values of their inputs."""
+    numbers = {} if numbers is None else numbers
+
+    def entry(value: Value) -> Hashable:
+        numbers[value] = len(numbers)
+        inner = [*(signature(each, numbers) for each in value.regions), *map(entry, value.results)]
+        return settings(value), *[numbers[x] for x in value.operands], *inner
+
+    parts = [tuple(map(entry, values)) for values in (region.parameters, region.body)]
+    return region.counter, *parts, *[numbers[x] for x in region.results]
 
 
 def listing(region: Region, constants: dict[Value, str]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from cm_sim.engine.ir import EFFECTS, Add, Region, Value, reads, rewrite
+from cm_sim.engine.ir import EFFECTS, Add, Region, Value, reads, rewrite, settings
 
 
 def known(value: Value) -> Any:
@@ -50,13 +50,7 @@ def share(
         value.operands = tuple(renamed.get(x, x) for x in value.operands)
         for inner in value.regions:
             share(inner, seen, renamed)
-        # By repr, because 0.0 == -0.0.
-        options = repr(value.options) if value.op == "literal" else tuple(value.options.items())
-        key = (
-            value
-            if value.op in EFFECTS
-            else (value.op, value.axes, value.dtype, value.operands, value.given, options)
-        )
+        key = value if value.op in EFFECTS else (settings(value), value.operands)
         renamed[value] = seen.setdefault(key, value)
         if renamed[value] is value:
             body.append(value)

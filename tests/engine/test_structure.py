@@ -87,6 +87,12 @@ def test_numbers_and_varying_sizes_are_not_in_the_kernels():
     assert len(texts) == 1
 
 
+def test_other_numbers_need_no_new_plan():
+    x = noise(P)
+    assert plan_of(lambda x: x * 0.5 + 1, x) is plan_of(lambda x: x * 7.0 + 2, x)
+    assert plan_of(lambda x: x * 0.5 + 1, x) is not plan_of(lambda x: x * 0.5 - 1, x)
+
+
 def test_an_axis_name_is_never_code():
     axis = cm.Axis("x in ():\n    raise SystemExit # é{0}", 100)
     running = cm.program(lambda x: cm.scan(x, axis))
