@@ -14,7 +14,7 @@ from cm_sim.engine import frame
 from cm_sim.engine.expressions import Expressions, Index, Place
 from cm_sim.engine.fusion import senders
 from cm_sim.engine.ir import BOOL, Value, real_axes
-from cm_sim.engine.layouts import is_swept, nominal
+from cm_sim.engine.layouts import is_swept
 from cm_sim.engine.schedule import Nest, Scheduler, Sweep, Tile
 from cm_sim.engine.simplify import known
 from cm_sim.engine.target import target

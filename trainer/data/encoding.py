@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from trainer.data.rows import LazyRows, Matrix, chunks
-from trainer.data.scaling import Moments, input_factors
 from trainer.data.sampling import Holdout
+from trainer.data.scaling import Moments, input_factors
 from trainer.data.table import MISSING, DataError, Table, counted, listing
 
 
