@@ -150,5 +150,7 @@ class History:
         if len(self._parts) > 1:
             steps = np.sum([part["steps"] for part in self._parts], axis=0)
             trials = self.by_trial(len(steps))
-            self._parts = [{name: np.concatenate([x[name] for x in trials]) for name in trials[0]} | {"steps": steps}]
+            self._parts = [
+                {name: np.concatenate([x[name] for x in trials]) for name in trials[0]} | {"steps": steps}
+            ]
         return dict(self._parts[0]) if self._parts else {}
