@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import types
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -50,7 +49,7 @@ def _beside(other: Any, function: types.FunctionType) -> bool:
     return other is not function and home is function.__globals__
 
 
-def key_of(thing: Any, depth: int = 0) -> Hashable:
+def key_of(thing: Any, depth: int = 0) -> Any:
     """Equal for two values only if tracing with either would give the same program."""
     if isinstance(thing, (*PLAIN, Same)):
         return type(thing), thing
