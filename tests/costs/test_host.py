@@ -34,6 +34,15 @@ if cm.world().rank == 0:
     print(json.dumps([[(long[0] - short[0]) / 3, long[1]] for short, long in results]))
 """
 
+# The command itself, on the network whose kernels TRAFFIC compiles.
+CALIBRATE = """
+from programs.cli import main
+from programs.costs import calibration
+
+calibration.NETWORKS, calibration.ROWS = [((7, 5, 3), {})], (256, 700)
+main()
+"""
+
 
 @pytest.fixture
 def host(tmp_path):
@@ -104,7 +113,7 @@ def test_fitting_recovers_a_known_host(host):
 
 
 def test_calibrate_writes_a_machine_file_and_keeps_an_old_one(launch, tmp_path):
-    fit = json.loads(launch("cmsim", "calibrate", "--quick", "--json", ranks=2).stdout)
+    fit = json.loads(launch("python", "-c", CALIBRATE, "calibrate", "--quick", "--json", ranks=2).stdout)
     written = describe(tmp_path / "host.toml")
     assert written.processors == 2
     assert {name: each.base for name, each in written.constants.items()} == pytest.approx(
