@@ -6,6 +6,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -72,9 +73,14 @@ class Result:
     network: Network
     weights: np.ndarray  # trials x weights
     sets: list[TrainedSet]  # one, unless learning was incremental
-    history: list[dict[str, np.ndarray]]  # for each trial, each figure after every epoch
+    recorded: History
     train_seconds: float  # measured, without compiling
     split: str | None  # the axis that ranks and threads shared
+
+    @cached_property
+    def history(self) -> list[dict[str, np.ndarray]]:
+        """For each trial, each figure after every epoch."""
+        return self.recorded.by_trial(len(self.weights))
 
     @property
     def trials(self) -> list[Trial]:

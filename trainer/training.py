@@ -235,5 +235,4 @@ class _Run:
         with cm.phase("setup"):
             final = weights.to_numpy(*layout.trials, layout.network.weight).reshape(trials, -1)
         seconds = max(self.machine.world.gather(self._clock() - self._began))
-        history = self.history.by_trial(trials)
-        return Result(self.settings, layout.network, final, self.sets, history, seconds, layout.split)
+        return Result(self.settings, layout.network, final, self.sets, self.history, seconds, layout.split)

@@ -10,14 +10,13 @@ The same functions give plain, masked and gathered accesses, whichever the place
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from cm_sim.engine import frame as layout
 from cm_sim.engine.target import target
@@ -89,10 +88,6 @@ class Register:
         )
 
     def _guarded(self, value: Vector | None, mask: Vector | None) -> ir.Value:
-        builder = self.builder
-        if mask is not None and self.width == 1:  # a spare word takes the access, so nothing is mispredicted
-            spare = cgutils.alloca_once(builder, llvm_type(self.stored))
-            self.pointer, mask = builder.select(mask.value, self.pointer, spare), None
         if mask is None or target().has("avx512f") or not self.consecutive:
             return self._access(value, mask)
         # Elsewhere a masked access is slow, so a full register goes round it.
@@ -115,9 +110,7 @@ def _tile_at(buffer: BufferType, at: Any, *pairs: Any) -> TileType:
 
 @builtin(_tile_at)
 def load(result: TileType, buffer: Argument, at: Argument, *pairs: Argument) -> list[Vector]:
-    return [
-        Register(buffer, at.number(), pairs, cell, result.shape.width).load() for cell in result.shape.cells()
-    ]
+    return [register.load() for _, register in _registers(buffer, at, pairs)]
 
 
 @builtin(lambda first, size, *place: _tile_at(*place))
@@ -144,25 +137,36 @@ def load_ring(
     return [Vector(builder, result.word, shape.width, value) for value in loaded]
 
 
-def _store(
-    flags: Argument | None, tile: Argument, buffer: Argument, at: Argument, pairs: Sequence[Argument]
-) -> None:
+def _registers(
+    buffer: Argument, at: Argument, pairs: Sequence[Argument]
+) -> Iterator[tuple[tuple[int, int], Register]]:
     shape = joint([part.type.shape for part in pairs[::2]])
-    for cell in shape.cells():
-        mask = None if flags is None else flags.cell(*cell, shape.width)
-        Register(buffer, at.number(), pairs, cell, shape.width).store(tile.cell(*cell, shape.width), mask)
+    return ((cell, Register(buffer, at.number(), pairs, cell, shape.width)) for cell in shape.cells())
 
 
 @builtin(lambda *_: types.none)
 def store(result: Any, tile: Argument, buffer: Argument, at: Argument, *pairs: Argument) -> None:
-    _store(None, tile, buffer, at, pairs)
+    for cell, register in _registers(buffer, at, pairs):
+        register.store(tile.cell(*cell, register.width))
 
 
 @builtin(lambda *_: types.none)
 def store_if(
-    result: Any, flags: Argument, tile: Argument, buffer: Argument, at: Argument, *pairs: Argument
+    result: Any,
+    frame: Argument,
+    flags: Argument,
+    tile: Argument,
+    buffer: Argument,
+    at: Argument,
+    *pairs: Argument,
 ) -> None:
-    _store(flags, tile, buffer, at, pairs)
+    builder = frame.builder
+    for cell, register in _registers(buffer, at, pairs):
+        value, mask = (each.cell(*cell, register.width) for each in (tile, flags))
+        if register.width == 1:  # a spare word takes an unwanted value, so that no branch is mispredicted
+            spare = builder.bitcast(_word_at(frame, I32(layout.SPARE)), register.pointer.type)
+            register.pointer = builder.select(mask.value, register.pointer, spare)
+        register.store(value, mask if register.width > 1 else None)
 
 
 @builtin(lambda *_: types.int64)
@@ -192,15 +196,15 @@ def checked(
     """Addresses, with the bad ones made 0. One that meets every condition is reported through the frame."""
     builder, unsigned = index.builder, np.dtype(np.uint64)
 
-    def addresses(cell: tuple[int, int], width: int) -> tuple[Vector, Vector]:
+    def addresses(cell: tuple[int, int], width: int, only: Sequence[Argument] = ()) -> tuple[Vector, Vector]:
         values = index.cell(*cell, width).cast(INDEX)
+        for condition in only:  # arithmetic, which LLVM does not turn into a branch on each flag
+            values = values & -condition.cell(*cell, width).cast(INDEX)
         return values, values.cast(unsigned) >= size.number().cast(unsigned).splat(width)
 
     shape = joint([each.type.shape for each in (index, *conditions)])
     for cell in shape.cells():
-        values, bad = addresses(cell, shape.width)
-        for condition in conditions:
-            bad = bad & condition.cell(*cell, shape.width)
+        values, bad = addresses(cell, shape.width, conditions)
         with builder.if_then(bad.across("or").value, likely=False):
             worst = bad.select(values, values.constant(0)).across("umax")
             builder.store(worst.value, _word_at(frame, I32(layout.BAD_ADDRESS)))

@@ -19,8 +19,9 @@ from typing import NamedTuple
     FIRST,  # whether that block begins a leaf
     LEFT,  # bytes from a sweep's first record to the one being written
     RIGHT,  # and to the one being merged into it
+    SPARE,  # where the messages of inactive processors go
     HEADER,
-) = range(10)
+) = range(11)
 
 # The driver's instructions. Each is four words long.
 END, HOST, CALL, JUMP, REPEAT, UNLESS, COUNT, TALLY, COPY, SWAP = range(10)

@@ -35,14 +35,14 @@ def _clipped(x: Vector, low: float, high: float) -> Vector:
     return (x > high).select(x.constant(high), x)
 
 
-def _reduced(x: Vector, factor: int = 1) -> tuple[Vector, Vector]:
-    """An integer n and a small r such that exp(factor x) = 2^n exp(factor r)."""
+def _reduced(x: Vector, factor: int = 1, part: Vector | None = None) -> tuple[Vector, Vector]:
+    """An integer n and a small r such that exp(factor x) = 2^n exp(factor r); or the r for just a part of x."""
     # Adding this number rounds to a whole number, and leaves that in the low bits.
     rounder = x.constant(1.5 * 2.0 ** np.finfo(x.dtype).nmant)
     shifted = x.fma(factor / math.log(2), rounder)
     whole = shifted - rounder
     return shifted.bits() - rounder.bits(), whole.fma(
-        -LOG_TWO_TAIL / factor, whole.fma(-LOG_TWO_HEAD / factor, x)
+        -LOG_TWO_TAIL / factor, whole.fma(-LOG_TWO_HEAD / factor, x if part is None else part)
     )
 
 
@@ -51,12 +51,15 @@ def _power_of_two(n: Vector, dtype: np.dtype) -> Vector:
     return ((n + (facts.maxexp - 1)) << int(facts.nmant)).reinterpret(dtype)
 
 
+def _exp_series(small: Vector) -> Vector:
+    return _polynomial(small, [1 / math.factorial(k) for k in range(14 if small.dtype.itemsize == 8 else 8)])
+
+
 def exp(x: Vector) -> Vector:
     limit = 1.1 * math.log(np.finfo(x.dtype).max) + 10
     n, rest = _reduced(_clipped(x, -limit, limit))
-    series = _polynomial(rest, [1 / math.factorial(k) for k in range(14 if x.dtype.itemsize == 8 else 8)])
     half = n >> 1  # two factors, so that results overflow and underflow as they should
-    return series * _power_of_two(half, x.dtype) * _power_of_two(n - half, x.dtype)
+    return _exp_series(rest) * _power_of_two(half, x.dtype) * _power_of_two(n - half, x.dtype)
 
 
 def _exp_as_ratio(x: Vector, factor: int) -> tuple[Vector, Vector, Vector]:
@@ -83,13 +86,12 @@ def tanh(x: Vector) -> Vector:
 
 
 def _log_parts(x: Vector) -> tuple[Vector, Vector]:
-    """A whole number n and a fraction f between sqrt(1/2) and sqrt(2) such that x = 2^n f."""
-    facts = np.finfo(x.dtype)
-    places, tiny = int(facts.nmant), x < float(facts.smallest_normal)
-    bits = tiny.select(x * 2.0**places, x).bits()
-    exponent = (bits - x.constant(math.sqrt(0.5)).bits()) >> places
-    whole = tiny.select(exponent - places, exponent).cast(np.dtype(np.int32)).cast(x.dtype)
-    return whole, (bits - (exponent << places)).reinterpret(x.dtype)
+    """A whole number n and a fraction f between sqrt(1/2) and sqrt(2) such that a normal x = 2^n f."""
+    places = int(np.finfo(x.dtype).nmant)
+    exponent = (x.bits() - x.constant(math.sqrt(0.5)).bits()) >> places
+    return exponent.cast(np.dtype(np.int32)).cast(x.dtype), (x.bits() - (exponent << places)).reinterpret(
+        x.dtype
+    )
 
 
 def _log_series(ratio: Vector, first: int = 0) -> Vector:
@@ -98,38 +100,36 @@ def _log_series(ratio: Vector, first: int = 0) -> Vector:
     return _polynomial(ratio * ratio, [2 / (2 * k + 1) for k in range(first, terms + first)])
 
 
-def _log_elsewhere(x: Vector, result: Vector) -> Vector:
-    result = (x < math.inf).select(result, x)
+def log(x: Vector) -> Vector:
+    facts = np.finfo(x.dtype)
+    places, tiny = int(facts.nmant), x < float(facts.smallest_normal)
+    whole, fraction = _log_parts(tiny.select(x * 2.0**places, x))
+    whole, ratio = tiny.select(whole - places, whole), (fraction - 1.0) / (fraction + 1.0)
+    result = (x < math.inf).select(
+        whole.fma(LOG_TWO_HEAD, whole.fma(LOG_TWO_TAIL, ratio * _log_series(ratio))), x
+    )
     return (x > 0.0).select(result, (x == 0.0).select(x.constant(-math.inf), x.constant(math.nan)))
 
 
-def log(x: Vector) -> Vector:
-    whole, fraction = _log_parts(x)
-    ratio = (fraction - 1.0) / (fraction + 1.0)
-    return _log_elsewhere(x, whole.fma(LOG_TWO_HEAD, whole.fma(LOG_TWO_TAIL, ratio * _log_series(ratio))))
-
-
 def power(x: Vector, y: Vector) -> Vector:
-    """exp(y log |x|), with the rounding of the logarithm's large terms carried along, since y magnifies it."""
+    """exp(y log x), with the rounding of the logarithm's large terms carried along, since y magnifies it.
+
+    The C library takes bases that are not plain positive numbers, and results near the ends of the range.
+    """
     if x.dtype.itemsize == 4:
         return power(x.cast(REAL), y.cast(REAL)).cast(x.dtype)
-    size, one = abs(x), x.constant(1.0)
-    whole, fraction = _log_parts(size)
-    above, inverse = fraction - 1.0, one / (fraction + 1.0)
+    whole, fraction = _log_parts(x)
+    above, inverse = fraction - 1.0, x.constant(1.0) / (fraction + 1.0)
     ratio = above * inverse
     lost = (-ratio).fma(above, ratio.fma(-2.0, above)) * inverse
     small = whole.fma(LOG_TWO_TAIL, (ratio * ratio).fma(ratio * _log_series(ratio, 1), lost + lost))
     head = whole.fma(LOG_TWO_HEAD, ratio + ratio)
     small = small + (whole.fma(LOG_TWO_HEAD, -head) + (ratio + ratio))
-    logarithm = head + small
-    product = y * _log_elsewhere(size, logarithm)
-    error = y.fma(logarithm, -product) + y * ((head - logarithm) + small)
-    result = exp(product) * (abs(product) < 800.0).select(error + 1.0, one)
-    integral = y.call("rint") == y
-    odd = integral & ((y * 0.5).call("rint") != y * 0.5)
-    result = (odd & (x.bits() < 0)).select(-result, (size == 1.0).select(one, result))
-    result = ((x < 0.0) & (size < math.inf) & ~integral).select(x.constant(math.nan), result)
-    return (y == 0.0).select(one, result)
+    product = y * head
+    n, rest = _reduced(y.fma(small, product), 1, product)
+    quick = _exp_series(rest + y.fma(small, y.fma(head, -product))) * _power_of_two(n, REAL)
+    plain = (x >= float(np.finfo(REAL).smallest_normal)) & (x < math.inf) & (abs(product) < 600.0)
+    return plain.mostly(quick, lambda: x.call("pow", y))
 
 
 def _sine(x: Vector, quarters: int, exactly: str) -> Vector:

@@ -105,6 +105,8 @@ class Fusion:
                 self.stored.add(value)
             if value.op in READS_ELSEWHERE or value.op in IN_PLACE:
                 self.stored.add(value.operands[0])
+            if value.op == "scan":  # its flags are small, and quicker to work out in vectors beforehand
+                self.stored.update(x for x in value.operands[1:] if not is_cheap(x))
             for site in [self.own_site(value)] if value in self.stored else self._sites[value]:
                 if value.op in SUMS:
                     site = Site(site.root, site.grid | {value.axis}, True)
@@ -133,6 +135,8 @@ class Fusion:
             return bool(value.grid) or (len(sites) == 1 and not repeated)
         if value.op in ("view", "shift"):  # a matrix that is read many times is worth a padded copy
             return not repeated or (value.op == "view" and len(value.grid) < 2)
+        if value.op == "cast" and value.dtype.itemsize > value.operands[0].dtype.itemsize:
+            return not repeated  # better to keep the narrow values
         if len(sites) > 1 or repeated:
             return False
         if value not in self.layouts.orders:

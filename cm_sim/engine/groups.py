@@ -124,8 +124,11 @@ def group_trials(region: Region) -> None:
             return value
         value.options["grouped"] = True
         group, outside = _group(value, over)
-        state = value.operands[: len(value.results)]
-        trials = add(value.like("trials", *state, *outside, group=group))
+        going, *state = value.operands[: len(value.results)]
+        state = [
+            x.operands[0] if x.is_map("copy") else x for x in state
+        ]  # NumPy spreads these if it needs them
+        trials = add(value.like("trials", going, *state, *outside, group=group))
         trials.results = value.results
         return trials
 

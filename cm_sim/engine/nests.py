@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,8 @@ class Nests(Expressions):
             yield Place({axis: loops.enter_context(self.along(axis, *shapes.get(axis, ()))) for axis in axes})
 
     def store(self, tile: Term, value: Value, place: Place, *flags: Term) -> None:
-        self.writer.line(call("store_if" if flags else "store", *flags, tile, *self.address(value, place)))
+        function, leading = ("store_if", ["frame", *flags]) if flags else ("store", [])
+        self.writer.line(call(function, *leading, tile, *self.address(value, place)))
 
     def nest(self, nest: Nest) -> None:
         with self.writer.block():
@@ -123,13 +124,15 @@ class Nests(Expressions):
 
         def advanced(running: Term, value: Term, flags: Sequence[Term]) -> Term:
             step = running if combiner == "copy" else call(COMBINERS[combiner], running, value)
-            return reduce(lambda step, flag: call("select", flag, value, step), flags, step)
+            return call("select", reduce(partial(call, "bit_or"), flags), value, step) if flags else step
 
         with self.over(without(self.scheduler.layout(root).order, axis), tile) as outer, ExitStack() as runs:
             spans = outer.spans(root.grid)
             start = self.literal(identity(combiner, root.dtype), root.dtype, *spans)
             running, bounds = writer.variable(start, "running"), [0, size]
-            in_runs = bool(restart) and root.dtype.kind == "f"  # an integer's test is over in one cycle
+            in_runs = (
+                bool(restart) and root.dtype.kind == "f" and combiner != "copy"
+            )  # the other chains are short
             if in_runs:
                 first = runs.enter_context(writer.loop("run", 0, size, SCAN_RUN))
                 bounds = [first, code("{0} + {1} if {0} + {1} < {2} else {2}", first, SCAN_RUN, size)]
@@ -143,7 +146,7 @@ class Nests(Expressions):
                     self.store(running, root, place)
                 flags = [self.value(flag, place) for flag in restart]
                 if in_runs:
-                    writer.line(f"{carried} = {advanced(carried, value, opening)}")
+                    writer.line(f"{carried} = {advanced(carried, value, [])}")
                     writer.line(f"{own} = {advanced(own, value, flags)}")
                     writer.line(f"{restarted} = {call('bit_or', restarted, *flags)}")
                     writer.line(f"{running} = {call('select', restarted, own, carried)}")
