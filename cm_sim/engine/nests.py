@@ -130,9 +130,7 @@ class Nests(Expressions):
             spans = outer.spans(root.grid)
             start = self.literal(identity(combiner, root.dtype), root.dtype, *spans)
             running, bounds = writer.variable(start, "running"), [0, size]
-            in_runs = (
-                bool(restart) and root.dtype.kind == "f" and combiner != "copy"
-            )  # the other chains are short
+            in_runs = bool(restart) and root.dtype.kind == "f"  # an integer's test is over in one cycle
             if in_runs:
                 first = runs.enter_context(writer.loop("run", 0, size, SCAN_RUN))
                 bounds = [first, code("{0} + {1} if {0} + {1} < {2} else {2}", first, SCAN_RUN, size)]
@@ -146,7 +144,7 @@ class Nests(Expressions):
                     self.store(running, root, place)
                 flags = [self.value(flag, place) for flag in restart]
                 if in_runs:
-                    writer.line(f"{carried} = {advanced(carried, value, [])}")
+                    writer.line(f"{carried} = {advanced(carried, value, opening)}")
                     writer.line(f"{own} = {advanced(own, value, flags)}")
                     writer.line(f"{restarted} = {call('bit_or', restarted, *flags)}")
                     writer.line(f"{running} = {call('select', restarted, own, carried)}")
