@@ -101,7 +101,9 @@ def _compile(place: Path | None, symbol: str, source: str, wait: bool) -> bytes 
     with contextlib.ExitStack() as held:
         try:
             held.enter_context(
-                filelock.FileLock(place / f"{symbol}.lock").acquire(timeout=LOCK_SECONDS if wait else 0)
+                filelock.FileLock(place / f"{symbol}.lock").acquire(
+                    LOCK_SECONDS if wait else 0, poll_interval=0.005
+                )
             )
         except filelock.Timeout:
             if not wait:

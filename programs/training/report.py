@@ -179,7 +179,7 @@ def _measured(result: Result, measured: dict[str, Any]) -> str:
     seconds, ranks = measured["train_seconds"], measured["ranks"]
     text = (
         f"Measured on this host, {counted(ranks, 'rank')} x {counted(measured['threads'], 'thread')}: "
-        f"training {format_seconds(seconds)}, {result.connection_updates / seconds / 1e6:,.4g} million "
+        f"training {format_seconds(seconds)}, {result.connection_updates / seconds / 1e6:,.1f} million "
         f"connection updates a second; "
         f"compiling or loading kernels {format_seconds(measured['compile_seconds'])}."
     )
