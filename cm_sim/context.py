@@ -11,6 +11,7 @@ import numpy as np
 
 from cm_sim.axes import Axes, Axis, ledger_grid, union, volume
 from cm_sim.costs.ledger import Grid, Key
+from cm_sim.words import WORDS
 
 if TYPE_CHECKING:
     from cm_sim.fields import Field
@@ -97,9 +98,6 @@ class Context(NamedTuple):
         if len(x.axes) < len(grid) and not x.immediate:
             missing = tuple(axis for axis in grid if axis not in x.axes)
             self.charge("spread" if x.axes else "broadcast", x.dtype, grid, missing if x.axes else ())
-
-
-WORDS = {np.dtype(code): np.dtype(code).name for code in "?bBhHiIlLqQfd"}
 
 
 def _touches(mask: Axes, axes: Axes) -> bool:

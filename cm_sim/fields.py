@@ -11,14 +11,14 @@ from numpy.typing import DTypeLike
 
 from cm_sim import display
 from cm_sim.axes import Axes, Axis, names, union
-from cm_sim.context import CURRENT, WORDS, Context, current
+from cm_sim.context import CURRENT, Context, current
 from cm_sim.engine.meanings import Share, aligned
 from cm_sim.errors import AxisError, FrontEndError, MachineError
 from cm_sim.operations import OPERATIONS
 from cm_sim.ranks.exchanges import whole
 from cm_sim.ranks.world import World
+from cm_sim.words import BOOL, INDEX, REAL, WORDS
 
-BOOL, INDEX, REAL = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 Number = bool | int | float | np.bool_ | np.integer | np.floating
 
 

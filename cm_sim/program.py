@@ -17,7 +17,8 @@ from cm_sim.context import Context, current, entered
 from cm_sim.engine.interpreter import Interpreter, check_usable
 from cm_sim.engine.keys import key_of
 from cm_sim.errors import AddressError
-from cm_sim.fields import INDEX, Field
+from cm_sim.fields import Field
+from cm_sim.words import INDEX
 
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")

@@ -10,12 +10,13 @@ import numpy as np
 
 from cm_sim.axes import Axis
 from cm_sim.context import bare, current, entered
-from cm_sim.fields import INDEX, Field, Value, as_field
+from cm_sim.fields import Field, Value, as_field
 from cm_sim.instructions.control import loop_state, repeat, tested
 from cm_sim.instructions.moves import send, view
 from cm_sim.instructions.sources import broadcast, field
 from cm_sim.program import program
 from cm_sim.trees import Tree
+from cm_sim.words import INDEX
 
 STAGE_SECONDS = 0.25
 STAGE_STEPS = 1024  # at most; fewer when there are so many trials that their records would crowd memory

@@ -31,9 +31,8 @@ from cm_sim.engine.tiles import (
     steps,
     word_of,
 )
-from cm_sim.engine.vectors import BOOL, I32, INDEX, Vector, either, intrinsic, llvm_type, suffix
-
-BYTE = np.dtype(np.uint8)
+from cm_sim.engine.vectors import I32, Vector, either, intrinsic, llvm_type, suffix
+from cm_sim.words import BOOL, BYTE, INDEX
 
 
 def _both(*masks: Vector | None) -> Vector | None:

@@ -24,6 +24,7 @@ from cm_sim.engine.target import llvm, target, target_machine
 # The files whose text goes into every kernel.
 HELPERS = (
     "../operations.py",
+    "../words.py",
     "functions.py",
     "vectors.py",
     "tiles.py",

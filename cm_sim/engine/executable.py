@@ -20,10 +20,11 @@ from cm_sim.engine.layouts import is_swept
 from cm_sim.engine.meanings import Share, bad_address
 from cm_sim.engine.memory import LINE, POOLED_FROM, address_of, aligned_empty
 from cm_sim.engine.plan import Call, Plan, SweepCall
-from cm_sim.engine.sweeps import BYTE, KERNEL, Sweeper
+from cm_sim.engine.sweeps import KERNEL, Sweeper
 from cm_sim.engine.threads import check_wanted
 from cm_sim.engine.trials import Trials
 from cm_sim.errors import AddressError
+from cm_sim.words import BYTE
 
 LOOK_UP_SECONDS = 0.1  # how often a native loop returns, so that Python can take signals
 

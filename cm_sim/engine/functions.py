@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cm_sim.words import REAL
+
 if TYPE_CHECKING:
     from cm_sim.engine.vectors import Vector
 
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
 LOG_TWO_HEAD, LOG_TWO_TAIL = 0.693359375, -2.1219444005469058277e-4
 # Half of pi in parts of 33 bits and the rest, so that their small multiples are exact.
 HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
-REAL = np.dtype(np.float64)
 
 
 def _polynomial(x: Vector, coefficients: list[float]) -> Vector:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cm_sim.axes import Axis, split_axis, volume
-from cm_sim.engine.ir import EFFECTS, Add, Region, Value, rewrite, walk
+from cm_sim.engine.ir import EFFECTS, Add, Region, Value, real_axes, rewrite, walk
 from cm_sim.engine.layouts import SUMS, Layouts, Order, is_swept
 from cm_sim.engine.meanings import message_grid
 
@@ -119,8 +119,7 @@ class Fusion:
             grid = senders(value)
         elif value.op in ("place", "picks"):
             grid = value.operands[-1].grid
-        real = frozenset(axis for axis in grid if axis.size != 1 or axis.varying)
-        return Site(value, real, value.op in STATEMENTS)
+        return Site(value, frozenset(real_axes(grid)), value.op in STATEMENTS)
 
     def _fuses(self, value: Value, region: Region) -> bool:
         if value in self.stored or value.op in STATEMENTS or is_swept(value) or "order" in value.options:

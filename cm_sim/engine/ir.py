@@ -12,8 +12,6 @@ import numpy as np
 
 from cm_sim.axes import Axes, Axis
 
-BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
-
 # These count, raise or hold regions that do, so they run even if nothing uses their results.
 EFFECTS = ("loop", "cond", "trials", "tally")
 

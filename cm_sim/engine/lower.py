@@ -8,7 +8,8 @@ from __future__ import annotations
 import numpy as np
 
 from cm_sim.axes import Axis, union, without
-from cm_sim.engine.ir import BOOL, INDEX, Add, Region, Value, rewrite, use_counts
+from cm_sim.engine.ir import Add, Region, Value, rewrite, use_counts
+from cm_sim.words import BOOL, INDEX
 
 SPARSE_FROM = 64  # length of a boolean row from which listing its set positions pays
 PICK_LANES = 32  # flags listed at a time

@@ -13,13 +13,15 @@ from cm_sim.axes import Axes, without
 from cm_sim.engine import frame
 from cm_sim.engine.expressions import Expressions, Index, Place
 from cm_sim.engine.fusion import senders
-from cm_sim.engine.ir import BOOL, Value, real_axes
+from cm_sim.engine.ir import Value, real_axes
 from cm_sim.engine.layouts import is_swept
-from cm_sim.engine.schedule import Nest, Scheduler, Sweep, Tile
+from cm_sim.engine.schedule import Nest, Scheduler, Sweep
 from cm_sim.engine.simplify import known
 from cm_sim.engine.target import target
+from cm_sim.engine.tiling import Tile
 from cm_sim.engine.writer import ARGUMENTS, Kernel, Term, Writer, call, code, minus, plus
 from cm_sim.operations import COMBINERS, identity
+from cm_sim.words import BOOL
 
 SCAN_RUN = 8
 

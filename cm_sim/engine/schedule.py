@@ -6,29 +6,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from cm_sim.axes import Axis, volume, without
+from cm_sim.axes import Axis
 from cm_sim.engine.fusion import IN_PLACE, STATEMENTS, Fusion, on_host
 from cm_sim.engine.ir import Region, Value, free_values, walk
-from cm_sim.engine.layouts import SUMS, Layout, Order, is_swept, nominal, sweep_axis, width_for
-from cm_sim.engine.lower import PICK_LANES, summed_grid
-from cm_sim.engine.target import target
-from cm_sim.operations import OPERATIONS, rounds
+from cm_sim.engine.layouts import Layout, is_swept, nominal, sweep_axis
+from cm_sim.engine.tiling import Tile, block_for, tile_for
 
-BLOCK = 48  # positions; the tiles' heights and widths divide it
-BLOCK_BYTES = 1 << 24  # the most that one block's intermediate values should take
 SMALL = 64  # places in a nest that is moved freely to join another
-
-
-class Tile(NamedTuple):
-    """The block of a nest's result that is held in registers."""
-
-    lanes: Axis | None = None
-    columns: int = 1
-    width: int = 1
-    down: Axis | None = None
-    rows: int = 1
 
 
 @dataclass(eq=False)
@@ -47,7 +33,7 @@ class Sweep:
 
     axis: Axis
     nests: list[Nest]
-    block: int = BLOCK
+    block: int = 1
     scratch: set[Value] = field(default_factory=set)  # only one block of these ever exists
 
     @property
@@ -85,14 +71,8 @@ class Branch(NamedTuple):
     sides: list[list[Step]]
 
 
+Item = TypeVar("Item", bound=Nest | Sweep | Value)
 Step = Nest | Sweep | Copy | Host | Tally | Loop | Branch
-
-
-def _columns(registers: int, most: int) -> int:
-    """The number of registers across a tile that wastes fewest on the last one; wide is better."""
-    if registers <= most:
-        return max(1, registers)
-    return min(range(most, 1, -1), key=lambda columns: -(-registers // columns) * (columns + 0.5))
 
 
 def _blocks_along(value: Value) -> Axis | None:
@@ -111,7 +91,6 @@ class Scheduler:
     def __init__(self, region: Region, fusion: Fusion) -> None:
         self.fusion, self.layouts = fusion, fusion.layouts
         self.sweeps: list[Sweep] = []
-        self._values = list(walk(region))
         self._readers: dict[Value, set[object]] = {}
         self.steps = self._steps(region)
         self._read(region.results, region)
@@ -119,7 +98,8 @@ class Scheduler:
             sweep.scratch = {
                 x for x in sweep.roots if not is_swept(x) and self._readers.get(x, set()) <= set(sweep.nests)
             }
-            sweep.block = min(self._block(sweep), max(1, sweep.axis.size))
+            block = block_for(sweep.axis, sweep.sums, sweep.scratch, list(walk(region)))
+            sweep.block = max(1, min(block, sweep.axis.size))
         scratch = {x for sweep in self.sweeps for x in sweep.scratch}
         self.layout: Callable[[Value], Layout] = cache(lambda x: self.layouts.of(x, blocked=x in scratch))
 
@@ -131,47 +111,8 @@ class Scheduler:
         for x in values:
             self._readers.setdefault(x, set()).add(reader)
 
-    def _tile(self, root: Value) -> Tile:
-        order = self.layouts.of(root).order
-        inside = list(self.fusion.expression(root))
-        if root.op == "place":
-            order = self.layouts.order(root.operands[1].grid)
-        elif root.op == "blank":
-            return Tile()
-        elif root.op == "picks":
-            return Tile(root.axis, 1, PICK_LANES)
-        if not order or (root.op in ("send", "scan", "update_picked") and order[-1] == root.axis):
-            return Tile()
-        lanes = order[-1]
-        words = [x.dtype.itemsize for value in inside for x in (value, *value.operands) if lanes in x.grid]
-        width = width_for(lanes, root.dtype.itemsize if root.dtype.kind == "f" else max(words))
-        registers = -(-nominal(lanes) // width)
-        orders = [self.layouts.orders[x] for x in inside if x in self.layouts.orders]
-        if any(each.in_lanes for each in orders):
-            return Tile(lanes, 1, width)
-        budget = target().registers * 3 // 4
-        if not orders or len(order) == 1 or any(each != Order() for each in orders):
-            slow = any(
-                x.op == "map" and OPERATIONS[x.options["operation"]].kind == "function" for x in inside
-            )
-            return Tile(lanes, _columns(registers, 4 if registers <= 4 or orders or not slow else 2), width)
-        # A sum of products: each value loaded serves a whole row or column of running totals.
-        if any(len(x.grid) > len(root.grid) for x in inside):
-            budget //= 2  # the terms take registers too
-        whole_row = registers <= budget // 3 - 1
-        columns, down = (
-            max(1, registers) if whole_row else _columns(registers, max(2, budget // 5)),
-            order[-2],
-        )
-        most = min(8, budget // columns)
-        if down.varying:
-            return Tile(
-                lanes, columns, width, down, max(rows for rows in range(1, most + 1) if BLOCK % rows == 0)
-            )
-        return Tile(lanes, columns, width, down, max(1, -(-down.size // max(1, -(-down.size // most)))))
-
     def _nest(self, root: Value) -> Nest:
-        nest = Nest([root], self._tile(root), {}, set())
+        nest = Nest([root], tile_for(root, self.fusion), {}, set())
         for x, in_place, jumps in self.fusion.loads(root):
             nest.reads[x] = in_place and nest.reads.get(x, True)
             if jumps is not None:
@@ -218,30 +159,27 @@ class Scheduler:
         alike = nest.tile == earlier.tile and self.layouts.of(ours).order == self.layouts.of(theirs).order
         return alike and nest.tile.down is None and all(nest.reads.get(x, True) for x in earlier.roots)
 
-    def _joined(self, line: list) -> list:
+    def _joined(self, line: Sequence[Item]) -> list[Item]:
         """Let neighbouring nests on one grid share their loops. Small ones also join across other nests."""
-        joined: list = []
+        joined: list[Item] = []
         for item in line:
-            partner = None
-            for earlier in reversed(joined) if isinstance(item, Nest) else ():
-                if isinstance(earlier, Nest) and self._joins(item, earlier):
-                    partner = earlier
-                small = (
-                    math.prod(map(nominal, item.roots[0].grid)) <= SMALL
-                    and item.roots[0].op not in STATEMENTS
-                )
-                if partner or not (
-                    small and isinstance(earlier, Nest) and item.reads.keys().isdisjoint(earlier.roots)
-                ):
-                    break
-            if partner is None:
-                joined.append(item)
-            else:
+            if isinstance(item, Nest) and (partner := self._partner(item, joined)):
                 partner.roots += item.roots
-                partner.reads.update(
-                    {x: only and partner.reads.get(x, True) for x, only in item.reads.items()}
-                )
+                partner.reads |= {x: only and partner.reads.get(x, True) for x, only in item.reads.items()}
+            else:
+                joined.append(item)
         return joined
+
+    def _partner(self, nest: Nest, before: Sequence[object]) -> Nest | None:
+        small = math.prod(map(nominal, nest.roots[0].grid)) <= SMALL
+        for earlier in reversed(before):
+            if not isinstance(earlier, Nest):
+                break
+            if self._joins(nest, earlier):
+                return earlier
+            if not (small and nest.reads.keys().isdisjoint(earlier.roots)):
+                break
+        return None
 
     def _expand(self, item: Nest | Sweep | Value) -> list[Step]:
         if isinstance(item, Sweep):
@@ -279,22 +217,3 @@ class Scheduler:
     def _copies(self, destinations: Sequence[Value], sources: Sequence[Value]) -> list[Step]:
         self._read(list(sources), self)
         return [Copy(*pair) for pair in zip(destinations, sources, strict=True)]
-
-    def _block(self, sweep: Sweep) -> int:
-        """The block's length decides the order of float sums, so for those it must not depend on fusion."""
-        axis = sweep.axis
-
-        def row_bytes(x: Value) -> int:
-            return volume(without(x.grid, axis)) * x.dtype.itemsize
-
-        if not any(rounds(x.options["combiner"], x.dtype) for x in sweep.sums):
-            taken = sum(map(row_bytes, sweep.scratch))
-            if not taken:
-                return max(1, axis.size)
-            return min(max(1, BLOCK_BYTES // taken), BLOCK * max(4, 512 // taken))
-        sums = [x for x in self._values if x.op in SUMS and x.axis == axis]
-        if max(map(row_bytes, sums)) > 1 << 18:  # each block reads and writes the totals once
-            return 4 * BLOCK
-        widest = max((row_bytes(x) for x in self._values if axis in x.grid), default=0)
-        widest = max(widest, *(volume(without(summed_grid(x), axis)) // 4 for x in sums), 1)
-        return BLOCK * max(1, 1024 // widest)

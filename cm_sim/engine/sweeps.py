@@ -14,12 +14,12 @@ from cm_sim.engine.plan import SweepCall
 from cm_sim.engine.threads import in_parallel
 from cm_sim.ranks import tree
 from cm_sim.ranks.world import share_of
+from cm_sim.words import BYTE
 
 if TYPE_CHECKING:
     from cm_sim.engine.executable import Instance
 
 KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
-BYTE = np.dtype(np.uint8)
 THREAD_OPERATIONS = 3_000_000  # the least work that is worth waking a thread for
 
 

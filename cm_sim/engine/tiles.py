@@ -17,9 +17,9 @@ from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
-from cm_sim.context import WORDS
-from cm_sim.engine.vectors import BOOL, I32, INDEX, Vector, llvm_type
+from cm_sim.engine.vectors import I32, Vector, llvm_type
 from cm_sim.operations import COMBINERS, OPERATIONS, Operation
+from cm_sim.words import BOOL, INDEX, WORDS
 
 
 class Shape(NamedTuple):

@@ -15,11 +15,12 @@ from cm_sim.axes import Axes, Axis, names
 from cm_sim.context import Body, Holdings
 from cm_sim.costs.ledger import Key, Ledger
 from cm_sim.engine.interpreter import check_usable
-from cm_sim.engine.ir import INDEX, Region, Value
+from cm_sim.engine.ir import Region, Value
 from cm_sim.errors import AxisError, FrontEndError
 from cm_sim.fields import Field
 from cm_sim.instructions.control import paired
 from cm_sim.ranks.world import World
+from cm_sim.words import INDEX
 
 
 @dataclass

@@ -9,8 +9,8 @@ import numpy as np
 from llvmlite import ir
 
 from cm_sim.engine.target import target
+from cm_sim.words import BOOL
 
-BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
 I32 = ir.IntType(32)
 
 

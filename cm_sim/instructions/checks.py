@@ -9,8 +9,9 @@ import numpy as np
 from cm_sim.axes import Axes, Axis, names, union
 from cm_sim.context import Context, current
 from cm_sim.errors import AxisError, MachineError
-from cm_sim.fields import INDEX, Field, common_type
+from cm_sim.fields import Field, common_type
 from cm_sim.operations import COMBINERS
+from cm_sim.words import INDEX
 
 
 def check_axis(axis: object) -> None:

@@ -8,23 +8,12 @@ from typing import Any
 
 from cm_sim import trees
 from cm_sim.axes import Axis, distinct, ledger_grid, names, union
-from cm_sim.context import WORDS, Activity, Context, current, entered
+from cm_sim.context import Activity, Context, current, entered
 from cm_sim.errors import AxisError, MachineError
-from cm_sim.fields import (
-    BOOL,
-    INDEX,
-    Field,
-    Value,
-    as_field,
-    common_type,
-    converted,
-    flag_of,
-    mapped,
-    primitive,
-    widened,
-)
+from cm_sim.fields import Field, Value, as_field, common_type, converted, flag_of, mapped, primitive, widened
 from cm_sim.instructions.moves import fitted, leaves_alone
 from cm_sim.trees import Tree
+from cm_sim.words import BOOL, INDEX, WORDS
 
 
 def _activity(mask: Field, outer: Activity | None) -> Activity:

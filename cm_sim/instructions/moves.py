@@ -12,7 +12,6 @@ from cm_sim.context import Context, bare, current
 from cm_sim.engine.meanings import message_grid
 from cm_sim.errors import AddressError, AxisError, MachineError
 from cm_sim.fields import (
-    INDEX,
     Field,
     Value,
     as_field,
@@ -27,6 +26,7 @@ from cm_sim.fields import (
 from cm_sim.instructions.checks import check_along, check_axis, check_combiner
 from cm_sim.instructions.sources import KEY
 from cm_sim.operations import COMBINERS
+from cm_sim.words import INDEX
 
 
 def as_index(index: Value, role: str) -> Field:

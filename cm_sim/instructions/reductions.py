@@ -5,7 +5,6 @@ from __future__ import annotations
 from cm_sim.axes import Axis, without
 from cm_sim.context import bare, current
 from cm_sim.fields import (
-    INDEX,
     Field,
     Value,
     as_field,
@@ -20,6 +19,7 @@ from cm_sim.fields import (
 from cm_sim.instructions.checks import check_combiner, issue_along, total_type
 from cm_sim.instructions.sources import address
 from cm_sim.operations import identity
+from cm_sim.words import INDEX
 
 LONG = 1 << 18  # values from which one pass in NumPy finds an extreme sooner than two in a kernel
 

@@ -8,22 +8,12 @@ from cm_sim import operations
 from cm_sim.axes import Axis, union
 from cm_sim.context import bare
 from cm_sim.errors import MachineError
-from cm_sim.fields import (
-    INDEX,
-    Field,
-    Value,
-    as_field,
-    converted,
-    flag_of,
-    literal,
-    masked,
-    primitive,
-    widened,
-)
+from cm_sim.fields import Field, Value, as_field, converted, flag_of, literal, masked, primitive, widened
 from cm_sim.instructions.associative import Operator, scan_with
 from cm_sim.instructions.checks import check_axis, check_combiner, issue_along, total_type
 from cm_sim.instructions.moves import shift
 from cm_sim.trees import Tree, tree_map
+from cm_sim.words import INDEX
 
 
 def _restarts(flags: Field | None, axis: Axis, mask: Field | None, reverse: bool, mode: str) -> Field | None:

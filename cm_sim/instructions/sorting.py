@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from cm_sim.axes import Axes, Axis, union
 from cm_sim.context import bare, current
-from cm_sim.fields import INDEX, Field, Value, as_field, literal, masked, primitive, widened
+from cm_sim.fields import Field, Value, as_field, literal, masked, primitive, widened
 from cm_sim.instructions.checks import issue_along
 from cm_sim.instructions.moves import fitted, get
 from cm_sim.instructions.scans import scan
+from cm_sim.words import INDEX
 
 
 def _permuted(x: Field, index: Field, active: Field, fill: Field, axis: Axis) -> Field:

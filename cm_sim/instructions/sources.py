@@ -12,8 +12,6 @@ from cm_sim.context import bare, current
 from cm_sim.engine.memory import aligned_empty
 from cm_sim.errors import AxisError, MachineError
 from cm_sim.fields import (
-    INDEX,
-    REAL,
     Field,
     Value,
     apply,
@@ -27,6 +25,7 @@ from cm_sim.fields import (
     word,
 )
 from cm_sim.instructions.checks import check_axis
+from cm_sim.words import INDEX, REAL
 
 KEY = np.dtype(np.uint64)
 LOAD_BYTES = 1 << 24
