@@ -13,6 +13,7 @@ from cm_sim import MachineError, world
 from programs.costs import calibration
 from programs.progress import Status
 from trainer.checkpoints import on_rank_zero
+from trainer.files import replace_text
 
 POOR_FIT = 0.12
 
@@ -44,7 +45,7 @@ def command(out: Path, overwrite: bool, quick: bool, as_json: bool) -> None:
     if world().rank:
         return
     ranks, values = world().size, calibration.fit(samples)
-    out.write_text(calibration.machine_file(values, ranks, len(samples)), encoding="utf-8")
+    replace_text(out, calibration.machine_file(values, ranks, len(samples)))
     errors = calibration.errors(samples, values)
     if as_json:
         document = {"format": 1, "file": str(out), "ranks": ranks, "constants": values, "errors": errors}

@@ -16,7 +16,7 @@ from programs.cli.order_options import metric_options
 from programs.cli.train_options import machine_options
 from programs.progress import Interruption, Status
 from trainer.checkpoints import on_rank_zero
-from trainer.files import replacing
+from trainer.files import replace_text
 from trainer.ordering import MODELS, pattern_space
 
 FOR_TRAINING = {"test", "test_labels", "class_weights"}  # among the shared data options
@@ -85,8 +85,7 @@ def command(
     if host.world.rank:
         return
     if saved:
-        with replacing(saved) as file:
-            file.write(json.dumps(document).encode())
+        replace_text(saved, json.dumps(document))
     if as_json:
         click.echo(json.dumps(document))
         return

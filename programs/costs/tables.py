@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +9,7 @@ from cm_sim.costs import Description, Ledger, format_bytes, format_seconds
 from cm_sim.costs.scaling import POWERS_OF_TWO, Point, Scaling
 from cm_sim.costs.text import COST_COLUMNS, columns, cost_row, phase_name, printable
 from cm_sim.costs.units import format_number
-from programs.spreadsheet import inert
+from programs.spreadsheet import csv_text
 
 
 class Series(NamedTuple):
@@ -107,10 +105,10 @@ def as_csv(all_series: Sequence[Series], by: str | None = None) -> str:
     for series in all_series:
         for point in series.points:
             report = point.report
-            where = {"machine": inert(series.label), "processors": point.processors}
+            where = {"machine": series.label, "processors": point.processors}
             if by:
                 rows += [
-                    {**where, by: inert(name), "instructions": cost.instructions, **cost.to_dict()}
+                    {**where, by: name, "instructions": cost.instructions, **cost.to_dict()}
                     for name, cost in report.by(by).items()
                 ]
                 continue
@@ -126,8 +124,4 @@ def as_csv(all_series: Sequence[Series], by: str | None = None) -> str:
                 **report.figures(),
             }
             rows.append({**where, **report.total.to_dict(), **figures})
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list({name: None for row in rows for name in row}), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
+    return csv_text(rows)

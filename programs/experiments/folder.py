@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cm_sim import MachineError
-from trainer.files import replacing
+from trainer.files import replace_text
 
 FORMAT = 1
 RESULTS = "results.json"
@@ -75,11 +75,11 @@ class Folder:
         return self.path / name
 
     def write(self, name: str, text: str) -> None:
-        _replace(self.claim(name), text)
+        replace_text(self.claim(name), text)
 
     def save_results(self, results: dict[str, Any]) -> dict[str, Any]:
         document = {"format": FORMAT, "settings": self.settings, **results, "files": self.files}
-        _replace(self.path / RESULTS, json.dumps(document, indent=1) + "\n")
+        replace_text(self.path / RESULTS, json.dumps(document, indent=1) + "\n")
         return document
 
     def part(self, key: str) -> str | None:
@@ -119,8 +119,3 @@ def _difference(old: dict[str, Any], new: dict[str, Any]) -> str:
 
 def _part_name(key: str) -> str:
     return f"parts/{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
-
-
-def _replace(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode())

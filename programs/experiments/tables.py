@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import math
 import textwrap
 from collections.abc import Callable, Sequence
@@ -15,7 +13,7 @@ import numpy as np
 
 from cm_sim.costs.text import columns as aligned
 from cm_sim.costs.text import printable
-from programs.spreadsheet import inert
+from programs.spreadsheet import csv_text
 
 Row = dict[str, Any]
 NOTE_WIDTH = 110
@@ -69,15 +67,7 @@ class Table:
         return {"title": self.title, "rows": self.rows, "notes": list(self.notes)}
 
     def to_csv(self) -> str:
-        text = io.StringIO()
-        keys = list(dict.fromkeys(key for row in self.rows for key in row))
-        writer = csv.DictWriter(text, keys, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(
-            {key: inert(value) if isinstance(value, str) else value for key, value in row.items()}
-            for row in self.rows
-        )
-        return text.getvalue()
+        return csv_text(self.rows)
 
 
 def wrapped(text: str) -> str:

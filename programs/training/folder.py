@@ -13,7 +13,7 @@ from cm_sim.costs import Report
 from programs.plots import COLORS, figure
 from programs.training.report import ONCE
 from trainer import Result
-from trainer.files import replacing
+from trainer.files import replace_text, replacing
 from trainer.model_file import Model
 
 CHECKPOINT = "checkpoint.npz"
@@ -46,8 +46,7 @@ def claim(folder: Path, resume: bool, overwrite: bool) -> bool:
 def write(folder: Path, document: dict[str, Any], model: Model, result: Result, modelled: Report) -> None:
     """The most valuable files go first, in case the disk fills."""
     model.save(folder / "model.npz")
-    with replacing(folder / "run.json") as file:
-        file.write(json.dumps(document).encode() + b"\n")
+    replace_text(folder / "run.json", json.dumps(document) + "\n")
     _write_history(folder / "history.csv", result.history)
     _plot_history(folder / "history.png", result)
     _plot_costs(folder / "costs.png", modelled)
