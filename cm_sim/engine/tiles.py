@@ -17,7 +17,7 @@ from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
-from cm_sim.engine.vectors import I32, Vector, llvm_type
+from cm_sim.engine.vectors import Vector, llvm_type
 from cm_sim.operations import COMBINERS, OPERATIONS, Operation
 from cm_sim.words import BOOL, INDEX, WORDS
 
@@ -259,16 +259,11 @@ def _folds(name: str, combine: Callable[[Vector, Vector], Vector]) -> None:
             pairs = list(zip(vectors[::2], vectors[1::2], strict=False)) or [(vectors[0], vectors[0])]
             span = range(vectors[0].width * min(2, len(vectors)))
             if run == 1:
-                vectors = [x.shuffle(y, span) if x.width > 1 else _paired(x, y) for x, y in pairs]
+                vectors = [x.shuffle(y, span) for x, y in pairs]
                 continue
             low, high = ([lane for lane in span if (lane % run < run // 2) == side] for side in (True, False))
             vectors, run = [combine(x.shuffle(y, low), x.shuffle(y, high)) for x, y in pairs], run // 2
         return vectors
-
-
-def _paired(x: Vector, y: Vector) -> Vector:
-    both = x.splat(2)
-    return both.like(x.builder.insert_element(both.value, y.value, I32(1)))
 
 
 for _name, _operation in OPERATIONS.items():
