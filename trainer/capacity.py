@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import socket
 from collections import Counter
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from cm_sim.costs import format_bytes
 from trainer.data import Dataset
 from trainer.layout import Layout
 from trainer.links import Linked
+from trainer.memory import available_bytes
 
 WORKING_VECTORS = 7  # beside the optimiser's own: the answer, proposal and gradient, with their copies
 LINE_VALUES = 4 * 48  # for each link end: a few fields on one block of patterns
@@ -43,19 +42,6 @@ def needed_bytes(layout: Layout, dataset: Dataset) -> int:
         + held * ((2 * own + WORKING_VECTORS) * vector + passing)
         + settings.trials * (vector + TRIAL_BYTES)
     )
-
-
-def available_bytes() -> int:
-    """Free memory, within the limits that a container or a batch system has set through control groups."""
-    import psutil
-
-    free = [int(psutil.virtual_memory().available)]
-    with suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
-        for folder in (group, *group.parents):
-            with suppress(OSError, ValueError):  # no limit is written "max"
-                free.append(int(Path("/sys/fs/cgroup", folder, "memory.max").read_text()))
-    return min(free)
 
 
 def check_memory(layout: Layout, dataset: Dataset) -> None:

@@ -17,9 +17,9 @@ from programs.cli.train_options import machine_options
 from programs.costs.options import processor_counts
 from programs.gallery.runs import Run, posed, run
 from programs.progress import Status
-from trainer.capacity import available_bytes
 from trainer.checkpoints import on_rank_zero
-from trainer.files import replacing
+from trainer.files import replace_text
+from trainer.memory import available_bytes
 
 
 @click.command()
@@ -87,8 +87,7 @@ def command(
             fresh = cm.Machine(machine, processors, threads=threads, compiled=not interpret)
             runs.append(run(name, size, seed, fresh))
             if out and cm.world().rank == 0:
-                with replacing(out / file) as saved:
-                    saved.write(json.dumps(runs[-1].document).encode())
+                replace_text(out / file, json.dumps(runs[-1].document))
     documents = [each.document for each in runs]
     if as_json:
         _say(json.dumps(documents if len(runs) > 1 else documents[0], indent=2))

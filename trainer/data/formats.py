@@ -19,6 +19,7 @@ from cm_sim.costs import format_bytes
 from trainer.data.delimited import Dialect, read_delimited
 from trainer.data.rows import LazyRows
 from trainer.data.table import TEXT, DataError, Table, counted, listing
+from trainer.memory import available_bytes
 
 MAPPED_BYTES = 32 << 20  # larger .npy files stay on disk
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
@@ -83,14 +84,11 @@ def _read(
 
 def _require_room(path: Path) -> None:
     """Every format but .npy is held whole, as cells and as numbers, which takes at least twice its size."""
-    if (need := 2 * path.stat().st_size) > MAPPED_BYTES:
-        import psutil
-
-        if need > (free := psutil.virtual_memory().available):
-            raise DataError(
-                f"{path} needs over {format_bytes(need)} of memory, and {format_bytes(free)} is free; "
-                "save it as .npy, which stays on disk"
-            )
+    if (need := 2 * path.stat().st_size) > MAPPED_BYTES and need > (free := available_bytes()):
+        raise DataError(
+            f"{path} needs over {format_bytes(need)} of memory, and {format_bytes(free)} is free; "
+            "save it as .npy, which stays on disk"
+        )
 
 
 def _npy(path: Path) -> Table:
