@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 import cm_sim as cm
+from cm_sim.files import replacing
 from trainer.data import Encoding
 from trainer.data.formats import DAMAGE
 from trainer.data.rows import Matrix
-from trainer.files import replacing
 from trainer.links import Linked, linked
 from trainer.losses import Loss
 from trainer.network import Layered, Network
@@ -91,7 +91,7 @@ class Model:
         }
         if self.links is not None:
             arrays["links"] = self.links
-        with replacing(Path(path)) as file:
+        with replacing(path) as file:
             np.savez(file, **arrays)
 
     @classmethod
