@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable
 from contextvars import Token
 from functools import cache, cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cm_sim import costs
@@ -15,6 +14,7 @@ from cm_sim.context import CURRENT, Context, current
 from cm_sim.costs.ledger import Ledger
 from cm_sim.engine.interpreter import Interpreter
 from cm_sim.errors import MachineError
+from cm_sim.files import replace_text
 from cm_sim.ranks import launch
 from cm_sim.ranks.world import Traffic, World
 
@@ -91,9 +91,9 @@ class Machine:
         return {"format": RUN_FORMAT, "modelled": self.report().to_dict(), "ledger": self.ledger.to_dict()}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the run as JSON, from rank 0."""
+        """Write the run as JSON, whole or not at all, from rank 0."""
         if self.world.rank == 0:
-            Path(path).write_text(json.dumps(self.to_dict()), encoding="utf-8")
+            replace_text(path, json.dumps(self.to_dict()))
 
 
 @cache

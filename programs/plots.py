@@ -9,7 +9,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from cm_sim.files import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,7 +62,8 @@ def figure(
             canvas.suptitle(title)
         for panel in canvas.axes:
             _label_logarithms_plainly(panel)
-        canvas.savefig(path)
+        with replacing(path) as file:
+            canvas.savefig(file, format=Path(path).suffix[1:])
 
 
 def _label_logarithms_plainly(panel: Axes) -> None:

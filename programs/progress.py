@@ -1,11 +1,9 @@
-"""Telling the user, on standard error, how a long job is going; and letting them stop it."""
+"""Telling the user, on standard error, how a long job is going."""
 
 from __future__ import annotations
 
-import signal
 import sys
 import time
-from types import FrameType
 from typing import Any
 
 import cm_sim as cm
@@ -50,30 +48,3 @@ class Status:
 
     def __exit__(self, *_: object) -> None:
         self.hide()
-
-
-class Interruption:
-    """Within its block, SIGINT and SIGTERM only set `signal`, so that a job can stop in good order.
-
-    A second signal, a moment later, has its usual effect.
-    """
-
-    def __init__(self) -> None:
-        self.signal = 0
-        self._first = 0.0
-        self._handlers: dict[int, Any] = {}
-
-    def _note(self, number: int, frame: FrameType | None) -> None:
-        if not self.signal:
-            self.signal, self._first = number, time.monotonic()
-        elif time.monotonic() > self._first + 1:  # sooner, it is a launcher passing on the same one
-            self.__exit__()
-            signal.raise_signal(number)
-
-    def __enter__(self) -> Interruption:
-        self._handlers = {each: signal.signal(each, self._note) for each in (signal.SIGINT, signal.SIGTERM)}
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for number, handler in self._handlers.items():
-            signal.signal(number, handler)

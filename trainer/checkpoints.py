@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 import cm_sim as cm
+from cm_sim.files import remove_drafts, replacing
 from cm_sim.trees import Tree
-from trainer.files import replacing
 
 FORMAT = 1
 DIGESTS = ("data", "starting weights", "ordered rows", "links")  # in an identity, and not worth printing
@@ -96,6 +96,7 @@ class Checkpoints:
         """Claim the file for the run that `identity` describes, and return where that run had got to."""
         self._identity = identity
         snapshot = on_rank_zero(self._read)
+        on_rank_zero(lambda: remove_drafts(self.path))
         if snapshot is None:
             on_rank_zero(lambda: self._write(Snapshot({})))
         self._due = time.monotonic() + self.seconds

@@ -8,6 +8,8 @@ import sys
 
 import click
 
+from programs.interrupts import insistent
+
 # Summaries are kept here so that `cmsim --help` imports no subcommand.
 COMMANDS = {
     "train": "Train a network, and report epochs and costs.",
@@ -42,6 +44,7 @@ def cmsim() -> None:
     """A Connection-Machine-style SIMD emulator. Every command also runs under mpiexec."""
 
 
+@insistent()
 def main() -> None:
     """Run a command. A user's mistake is one line on standard error, however many ranks met it."""
     from cm_sim import MachineError

@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import json
-import os
 import statistics
 from pathlib import Path
 
 import click
 
-from cm_sim import MachineError, world
+from cm_sim import world
+from cm_sim.files import replace_text
 from programs.costs import calibration
+from programs.output import check_file, out_options
 from programs.progress import Status
-from trainer.checkpoints import on_rank_zero
-from trainer.files import replace_text
 
 POOR_FIT = 0.12
 
 
 @click.command()
-@click.option(
-    "--out", type=click.Path(dir_okay=False, path_type=Path), default="host.toml", show_default=True
-)
-@click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
+@out_options("FILE", "The machine file.", default="host.toml", show_default=True)
 @click.option("--quick", is_flag=True, help="Fewer and shorter runs, for a rough fit.")
 @click.option("--json", "as_json", is_flag=True, help="Print the constants and the fit's errors as JSON.")
 def command(out: Path, overwrite: bool, quick: bool, as_json: bool) -> None:
@@ -32,14 +28,7 @@ def command(out: Path, overwrite: bool, quick: bool, as_json: bool) -> None:
     --processors RANKS` then predicts the wall time and MPI traffic of dense batch training of one network,
     with one thread for each rank.
     """
-
-    def check_path() -> None:
-        if out.exists() and not overwrite:
-            raise MachineError(f"{out} exists; give --overwrite, or another --out")
-        if not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
-            raise MachineError(f"{out.parent} is not a folder that can be written; give another --out")
-
-    on_rank_zero(check_path)
+    check_file(out, overwrite)
     with Status() as status:
         samples = calibration.calibrate(quick, status.show)
     if world().rank:

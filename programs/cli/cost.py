@@ -10,9 +10,14 @@ import click
 from cm_sim import world
 from cm_sim.costs import Description, Ledger, built_in_machines, describe, price
 from cm_sim.costs.saved import SavedRun, load_run, with_axes
+from cm_sim.costs.text import printable
+from cm_sim.files import replace_text
 from programs.costs import options, tables
+from programs.output import check_folder, out_options
 
 PARTS = ("phase", "instruction")
+SHEETS = {"cost.csv": None, **{f"cost-by-{by}.csv": by for by in PARTS}}
+PLOTS = ("cost-scaling.png", "cost-breakdown.png")
 
 
 @click.command()
@@ -45,7 +50,7 @@ PARTS = ("phase", "instruction")
 @options.models_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @click.option("--json", "as_json", is_flag=True, help="Print a list of `modelled` objects.")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="A folder for CSV and plots.")
+@out_options("FOLDER", "For CSV files and plots.")
 def command(
     run: Path,
     machine: str | None,
@@ -57,12 +62,14 @@ def command(
     as_csv: bool,
     as_json: bool,
     out: Path | None,
+    overwrite: bool,
 ) -> None:
     """Price a saved RUN, a run folder or a file from Machine.save, for other machines and sizes."""
     if as_csv + as_json + explain > 1:
         raise click.UsageError("--csv, --json and --explain each replace the table; choose one")
     if by and (as_json or explain):
         raise click.UsageError("--by goes with the table or with --csv")
+    check_folder(out, [*SHEETS, *PLOTS], overwrite)
     saved = load_run(run)
     machines = _overridden(_named(machine) if machine is not None else _own_machine(saved), changes)
     ledger = _resized(saved.ledger, {name: options.count(size) for name, size in axes.items()})
@@ -127,14 +134,8 @@ def _overridden(machines: dict[str, Description], changes: dict[str, str]) -> di
 def _write(all_series: list[tables.Series], folder: Path) -> None:
     from programs.costs import figures
 
-    sheets = {folder / "cost.csv": None, **{folder / f"cost-by-{by}.csv": by for by in PARTS}}
-    plots = {folder / "cost-scaling.png": figures.scaling, folder / "cost-breakdown.png": figures.breakdown}
-    for path in (*sheets, *plots):
-        if path.exists():
-            raise click.UsageError(f"{path} exists; remove it or choose another --out")
-    folder.mkdir(parents=True, exist_ok=True)
-    for path, by in sheets.items():
-        path.write_text(tables.as_csv(all_series, by), encoding="utf-8")
-    for path, draw in plots.items():
-        draw(all_series, path)
-    click.echo(f"Wrote {', '.join(path.name for path in (*sheets, *plots))} in {folder}", err=True)
+    for name, by in SHEETS.items():
+        replace_text(folder / name, tables.as_csv(all_series, by))
+    for name, draw in zip(PLOTS, (figures.scaling, figures.breakdown), strict=True):
+        draw(all_series, folder / name)
+    click.echo(f"Wrote {', '.join([*SHEETS, *PLOTS])} in {printable(str(folder))}", err=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import time
 from pathlib import Path
 
@@ -11,12 +10,12 @@ import click
 
 import cm_sim as cm
 from cm_sim.costs.text import printable
+from cm_sim.files import replace_text
 from programs.cli.data_options import DataRequest, data_options
 from programs.cli.order_options import metric_options
 from programs.cli.train_options import machine_options
-from programs.progress import Interruption, Status
-from trainer.checkpoints import on_rank_zero
-from trainer.files import replace_text
+from programs.output import check_folder, out_options
+from programs.progress import Status
 from trainer.ordering import MODELS, pattern_space
 
 FOR_TRAINING = {"test", "test_labels", "class_weights"}  # among the shared data options
@@ -33,8 +32,7 @@ FOR_TRAINING = {"test", "test_labels", "class_weights"}  # among the shared data
 @metric_options
 @click.option("--seed", type=click.IntRange(0), default=0, help="Chooses the rows that --holdout leaves out.")
 @machine_options()
-@click.option("--out", type=Path, metavar="FOLDER", help="For run.json, which `train` and `cost` can read.")
-@click.option("--overwrite", is_flag=True, help="Replace the order in --out.")
+@out_options("FOLDER", "For run.json, which `train` and `cost` can read.")
 @click.option("--json", "as_json", is_flag=True, help="Print run.json and nothing else.")
 def command(
     data: DataRequest,
@@ -55,23 +53,21 @@ def command(
     """
     for name in data.options.keys() & FOR_TRAINING:
         raise click.UsageError(f"--{name.replace('_', '-')} has no bearing on an order; leave it out")
-    status, interruption = Status(), Interruption()
+    check_folder(out, ["run.json"], overwrite)
+    status = Status()
     host = cm.Machine(
         machine, processors, threads=threads, on_compile=lambda: status.show("compiling kernels")
     )
     dataset = data.load(seed=seed, holdout=0, one_class=True)
-    saved = None if out is None else on_rank_zero(lambda: _claim(out, overwrite))
+    saved = None if out is None else out / "run.json"
 
     def progress(step: str, done: int, rows: int) -> None:
         status.show(f"{step}: {done:,} of {rows:,} patterns")
-        if host.world.any(bool(interruption.signal)):
-            raise KeyboardInterrupt
 
     began = time.perf_counter()
-    with host, status, interruption:
+    with host, status:
         space = pattern_space(dataset, metric, shape, progress)
         order = dataset.train.rows[space.order(model).to_numpy()].tolist()
-        progress("ordered", len(order), len(order))
     seconds = time.perf_counter() - began - host.compile_seconds
     settings = {"data": data.source, **data.options, "model": model, "metric": metric or "euclidean"}
     document = {
@@ -108,16 +104,3 @@ for option in command.params:
         option.hidden = option.name in FOR_TRAINING
         if option.name == "holdout":
             option.help = "Share of rows to leave out, as `train` would.  [default: 0]"
-
-
-def _claim(folder: Path, overwrite: bool) -> Path:
-    """The file to write, checked before any work."""
-    saved = folder / "run.json"
-    folder.mkdir(parents=True, exist_ok=True)
-    if not os.access(folder, os.W_OK):
-        raise cm.MachineError(f"--out {folder} cannot be written to; name another")
-    if saved.exists() and b'"distances_stored"' not in saved.read_bytes():
-        raise cm.MachineError(f"{saved} belongs to another kind of run; name another --out")
-    if saved.exists() and not overwrite:
-        raise cm.MachineError(f"{saved} exists; name another --out, or add --overwrite")
-    return saved

@@ -16,12 +16,13 @@ import numpy as np
 
 import cm_sim as cm
 from cm_sim.costs.text import printable
+from cm_sim.files import replacing
 from programs.cli.data_options import dialect_options
+from programs.output import check_file, out_options
 from programs.spreadsheet import inert
 from trainer.checkpoints import on_rank_zero
 from trainer.data import Dialect, Encoding, read
 from trainer.data.rows import chunks
-from trainer.files import replacing
 from trainer.model_file import Model
 
 FORMAT = 1
@@ -33,8 +34,7 @@ FORMAT = 1
 @click.option("--probabilities", is_flag=True, help="Add a column for each class.")
 @click.option("--trial", type=int, help="Which of the model's networks to use.  [default: the best]")
 @dialect_options
-@click.option("--out", type=Path, metavar="FILE", help="Write here instead of to standard output.")
-@click.option("--overwrite", is_flag=True, help="Replace that file.")
+@out_options("FILE", "Write here instead of to standard output.")
 @click.option("--json", "as_json", is_flag=True, help="Write JSON instead of CSV.")
 def command(
     model_file: Path,
@@ -50,8 +50,7 @@ def command(
 
     MODEL is a model.npz from `cmsim train --out`, or its folder. DATA need not hold the target.
     """
-    if out is not None:
-        on_rank_zero(lambda: _check_destination(out, overwrite))
+    check_file(out, overwrite)
     model = Model.load(model_file)
     encoding = model.encoding
     if probabilities and encoding.classes is None:
@@ -73,13 +72,6 @@ def command(
             file.flush()
 
     on_rank_zero(write)
-
-
-def _check_destination(out: Path, overwrite: bool) -> None:
-    if not out.parent.is_dir() or (out.exists() and not out.is_file()):
-        raise cm.MachineError(f"--out {out}: give a file in a folder that exists")
-    if out.exists() and not overwrite:
-        raise cm.MachineError(f"{out} exists; give --overwrite, or another file")
 
 
 def _names(encoding: Encoding) -> list[str]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import click
@@ -13,6 +12,7 @@ import click
 from programs.cli.data_options import Command
 from programs.cli.train_options import machine_options
 from programs.experiments.study import Study
+from programs.output import out_options
 
 # Each is the `command` of the module of its name in programs.experiments.
 EXPERIMENTS = {
@@ -23,11 +23,11 @@ EXPERIMENTS = {
 }
 
 _FOLDER_OPTIONS = (
-    click.option(
-        "--out", type=Path, metavar="FOLDER", help="For CSV, JSON and plots.  [default: new, in runs/]"
+    out_options(
+        "FOLDER",
+        "For CSV, JSON and plots.  [default: new, in runs/]",
+        resume="Keep the finished parts of the run in --out.",
     ),
-    click.option("--resume", is_flag=True, help="Keep the finished parts of the run in --out."),
-    click.option("--overwrite", is_flag=True, help="Replace the run in --out."),
     click.option("--json", "as_json", is_flag=True, help="Print results.json and nothing else."),
 )
 _OPTIONS = (

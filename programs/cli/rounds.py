@@ -10,6 +10,7 @@ import click
 from cm_sim import world
 from cm_sim.costs.rounds import MOST_PROCESSORS, NETWORKS, OPERATIONS, OPERATORS, Simulation, Value, simulate
 from cm_sim.costs.text import columns
+from programs.output import check_file, out_options
 
 MOST_DRAWN = 64
 
@@ -27,7 +28,7 @@ def _integers(context: click.Context, option: click.Parameter, text: str | None)
 @click.option("--processors", type=click.IntRange(1, MOST_PROCESSORS), help="Hold 1, 2, 3, ...  [default: 8]")
 @click.option("--values", callback=_integers, metavar="A,B,...", help="An integer for each processor.")
 @click.option("--op", type=click.Choice(list(OPERATORS)), default="add", show_default=True)
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Draw to a .png, .svg or .pdf.")
+@out_options("FILE", "Draw to a .png, .svg or .pdf.")
 @click.option("--json", "as_json", is_flag=True, help="Print every message as JSON.")
 def command(
     operation: str,
@@ -36,6 +37,7 @@ def command(
     values: list[int] | None,
     op: str,
     out: Path | None,
+    overwrite: bool,
     as_json: bool,
 ) -> None:
     """Show a broadcast, reduction or scan round by round, moving the values between processors."""
@@ -46,6 +48,7 @@ def command(
         raise click.UsageError(f"a picture holds up to {MOST_DRAWN} processors, not {len(values)}")
     if out and out.suffix not in (".png", ".svg", ".pdf"):
         raise click.UsageError(f"--out is {out}; its name must end in .png, .svg or .pdf")
+    check_file(out, overwrite)
     simulation = simulate(operation, network, values, op)
     if world().rank:
         return
@@ -54,8 +57,6 @@ def command(
     if out:
         from programs.costs import figures
 
-        if out.exists():
-            raise click.UsageError(f"{out} exists; remove it or choose another name")
         figures.rounds(simulation, title, out)
     click.echo(_as_json(simulation) if as_json else _as_text(simulation, title))
 

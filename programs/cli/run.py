@@ -12,13 +12,14 @@ import click
 import cm_sim as cm
 from cm_sim.costs import format_bytes, format_seconds
 from cm_sim.costs.text import columns, printable
+from cm_sim.files import replace_text
 from programs import gallery
 from programs.cli.train_options import machine_options
 from programs.costs.options import processor_counts
 from programs.gallery.runs import Run, posed, run
+from programs.output import check_folder, out_options
 from programs.progress import Status
 from trainer.checkpoints import on_rank_zero
-from trainer.files import replace_text
 from trainer.memory import available_bytes
 
 
@@ -42,11 +43,7 @@ from trainer.memory import available_bytes
     help="Print the program, its traced instructions or its generated kernels, and run nothing.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the saved run; for several, a list of them.")
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="A folder for run.json, which `cmsim cost` prices again; for several, PROGRAM-SIZE.json.",
-)
+@out_options("FOLDER", "For run.json, which `cmsim cost` prices again; for several, PROGRAM-SIZE.json.")
 def command(
     programs: tuple[str, ...],
     sizes: list[int],
@@ -58,6 +55,7 @@ def command(
     show: str | None,
     as_json: bool,
     out: Path | None,
+    overwrite: bool,
 ) -> None:
     """Run gallery programs on random problems, check them against NumPy or SciPy, and report their costs.
 
@@ -77,9 +75,7 @@ def command(
         examples = (posed(name, size, seed) for name, size in cases)
         return _say("\n\n".join(getattr(each.program, show)(*each.arguments) for each in examples))
     files = [f"{name}-{size}.json" for name, size in cases] if len(cases) > 1 else ["run.json"]
-    cm.Machine(machine, processors, threads=threads)  # refuses a bad description before a folder is made
-    if out:
-        on_rank_zero(lambda: _claim(out, files))
+    check_folder(out, files, overwrite)
     runs = []
     with Status() as status:
         for (name, size), file in zip(cases, files, strict=True):
@@ -109,13 +105,6 @@ def _check_memory(size: int, each: int) -> None:
             f"size {size:,} may need {format_bytes(need)} of memory, and {format_bytes(free)} is free; "
             f"use a --size up to {free // each:,}"
         )
-
-
-def _claim(folder: Path, files: Sequence[str]) -> None:
-    for file in files:
-        if (folder / file).exists():
-            raise cm.MachineError(f"{folder / file} exists; remove it or choose another --out")
-    folder.mkdir(parents=True, exist_ok=True)
 
 
 def _host(run: Run) -> str:

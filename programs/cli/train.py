@@ -15,7 +15,9 @@ import cm_sim as cm
 import trainer
 from programs.cli.data_options import DataRequest, data_options
 from programs.cli.train_options import machine_options, train_options
-from programs.progress import Interruption, Status
+from programs.interrupts import Interruption
+from programs.output import check_folder, out_options
+from programs.progress import Status
 from programs.training import folder, report
 from trainer.checkpoints import on_rank_zero
 from trainer.layout import network_for
@@ -28,9 +30,11 @@ from trainer.model_file import Model
 @click.option("--start-from", type=Path, metavar="MODEL", help="Take the network and weights of a model.npz.")
 @machine_options()
 @click.option("--track", is_flag=True, help="Add training and test error after every epoch to the history.")
-@click.option("--out", type=Path, metavar="FOLDER", help="For run.json, history.csv, model.npz and plots.")
-@click.option("--resume", is_flag=True, help="Continue the run in --out, on any number of ranks.")
-@click.option("--overwrite", is_flag=True, help="Replace the run in --out.")
+@out_options(
+    "FOLDER",
+    "For run.json, history.csv, model.npz and plots.",
+    resume="Continue the run in --out, on any number of ranks.",
+)
 @click.option(
     "--checkpoint-every",
     type=click.FloatRange(0),
@@ -56,24 +60,26 @@ def command(
 
     Options with no stated default are chosen to suit the data, and the report says what they came to.
     """
-    needs_out = {"resume": resume, "overwrite": overwrite, "track": track}
-    for name, given in (needs_out | {"checkpoint-every": checkpoint_every is not None}).items():
+    for name, given in {"track": track, "checkpoint-every": checkpoint_every is not None}.items():
         if given and out is None:
             raise click.UsageError(f"--{name} concerns the run's folder; give --out FOLDER")
-    if resume and overwrite:
-        raise click.UsageError("--resume continues a run and --overwrite replaces it; give one of them")
+    check_folder(out, folder.FILES, overwrite, resume)
     saved = None if start_from is None else Model.load(start_from)
     settings = trainer.Settings(**(options if saved is None else _continuing(saved, options)))
-    status = Status()
+    status, interruption = Status(), Interruption()
     announce = functools.cache(lambda: status.say("Compiling kernels; later runs of this kind reuse them."))
     host = cm.Machine(machine, processors, threads=threads, on_compile=announce)
     speaks = host.world.rank == 0
 
+    def ordering_progress(task: str, done: int, total: int) -> None:
+        status.show(f"{task}: {done:,} of {total:,}")
+        if host.world.any(bool(interruption.signal)):  # there is nothing to save yet
+            raise KeyboardInterrupt
+
     with host, status:
         checkpoints = None
         if out is not None:
-            found = on_rank_zero(lambda: folder.claim(out, resume, overwrite))
-            if resume and not found:
+            if resume and not on_rank_zero(lambda: folder.has_checkpoint(out)):
                 status.say(f"{out} has no checkpoint yet, so the run starts from the beginning.")
             every = {} if checkpoint_every is None else {"seconds": checkpoint_every}
             checkpoints = trainer.Checkpoints(
@@ -90,7 +96,7 @@ def command(
                 sep="\n",
                 flush=True,
             )
-        with Interruption() as interruption:
+        with interruption:
             result = trainer.train(
                 dataset,
                 settings,
@@ -99,7 +105,7 @@ def command(
                 track=(["train", "test"] if dataset.test else ["train"]) * track,
                 history=out is not None,
                 progress=lambda progress: status.show(_progress_text(progress, settings)),
-                ordering_progress=lambda task, done, total: status.show(f"{task}: {done:,} of {total:,}"),
+                ordering_progress=ordering_progress,
                 interrupt=lambda: bool(interruption.signal),
                 checkpoints=checkpoints,
             )

@@ -1,4 +1,4 @@
-"""The tables and figures of docs/cost-studies.md: `python -m programs.costs.studies FOLDER`."""
+"""The tables and figures of docs/cost-studies.md: `python -m programs.costs.studies --out FOLDER`."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from cm_sim.costs.saved import with_axes
 from cm_sim.costs.scaling import POWERS_OF_TWO
 from programs.costs import figures, tables
 from programs.costs.calibration import synthetic
+from programs.output import check_folder, out_options
 from programs.plots import COLORS, figure
 from trainer.data import Dataset, from_arrays, load
 
@@ -142,10 +143,15 @@ def scaling(folder: Path) -> None:
 
 
 @click.command(help=__doc__)
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-def main(folder: Path) -> None:
+@out_options("FOLDER", "For the figures.", required=True)
+def main(out: Path, overwrite: bool) -> None:
+    names = [f"cost-{name}.png" for name in ("mappings", "breakdown", "optimizers", "scaling")]
+    try:
+        check_folder(out, names, overwrite)
+    except cm.MachineError as error:
+        raise click.ClickException(str(error)) from error
     for study in (mappings, line_search, optimizers, scaling):
-        study(folder)
+        study(out)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from cm_sim import MachineError
-from trainer.files import replace_text
+from cm_sim.files import replace_text
+from programs.output import in_use
 
 FORMAT = 1
 RESULTS = "results.json"
@@ -22,16 +23,10 @@ class Folder:
     def __init__(self, path: Path, settings: dict[str, Any], resume: bool, overwrite: bool) -> None:
         self.path, self.settings = path, settings
         self.files: list[str] = []
-        if path.exists() and not path.is_dir():
-            raise MachineError(f"--out {path} is a file; name a folder")
-        path.mkdir(parents=True, exist_ok=True)
-        if any(path.iterdir()):
-            if resume:
-                self._resume()
-            elif overwrite:
-                self._clear()
-            else:
-                raise MachineError(f"--out {path} is not empty; name another, or add --resume or --overwrite")
+        if resume and in_use(path):
+            self._resume()
+        elif overwrite:
+            self._clear()
         self.save_results({"complete": False})
 
     def _earlier(self) -> dict[str, Any] | None:
@@ -71,7 +66,6 @@ class Folder:
         if name not in self.files:
             self.files.append(name)
             self.save_results({"complete": False})
-        (self.path / name).parent.mkdir(exist_ok=True)
         return self.path / name
 
     def write(self, name: str, text: str) -> None:

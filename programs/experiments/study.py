@@ -12,6 +12,7 @@ import cm_sim as cm
 from cm_sim.costs.text import printable
 from programs.experiments.folder import Folder, new_folder
 from programs.experiments.tables import Table, plain, wrapped
+from programs.output import check_folder
 from programs.progress import Status
 from trainer.checkpoints import on_rank_zero
 
@@ -33,8 +34,7 @@ class Study:
         overwrite: bool = False,
         as_json: bool = False,
     ) -> None:
-        if resume and (overwrite or out is None):
-            raise cm.MachineError("--resume continues the run in --out; give --out, and not --overwrite")
+        check_folder(out, None, overwrite, resume)
         self.name, self.quick, self.seed = name, quick, seed
         self.world = cm.world()
         self.results: dict[str, Any] = {}  # further keys of the JSON document

@@ -10,10 +10,10 @@ import numpy as np
 
 from cm_sim import MachineError
 from cm_sim.costs import Report
+from cm_sim.files import replace_text, replacing
 from programs.plots import COLORS, figure
 from programs.training.report import ONCE
 from trainer import Result
-from trainer.files import replace_text, replacing
 from trainer.model_file import Model
 
 CHECKPOINT = "checkpoint.npz"
@@ -28,19 +28,12 @@ CURVES = {
 }
 
 
-def claim(folder: Path, resume: bool, overwrite: bool) -> bool:
-    """Make sure that a run may use the folder. Returns whether it has a checkpoint to go on from."""
-    if folder.exists() and not folder.is_dir():
-        raise MachineError(f"--out {folder} is a file; name a folder")
-    folder.mkdir(parents=True, exist_ok=True)
+def has_checkpoint(folder: Path) -> bool:
+    """Whether there is a run to go on with. `--resume` is no leave to replace one that has no checkpoint."""
     present = [name for name in FILES if (folder / name).exists()]
-    if blocked := [name for name in present if (folder / name).is_dir()]:
-        raise MachineError(f"--out {folder} has a folder named {blocked[0]}; name another")
-    if resume and present and CHECKPOINT not in present:
+    if present and CHECKPOINT not in present:
         raise MachineError(f"--resume: {folder} has {present[0]} but no {CHECKPOINT}; name another folder")
-    if present and not (resume or overwrite):
-        raise MachineError(f"--out {folder} holds a run; name another folder, or add --resume or --overwrite")
-    return resume and bool(present)
+    return bool(present)
 
 
 def write(folder: Path, document: dict[str, Any], model: Model, result: Result, modelled: Report) -> None:

@@ -66,7 +66,6 @@ def test_tables_sheets_and_plots(saved):
     )
     assert ",'=$sort_{$," in (saved / "out/cost-by-phase.csv").read_text()
     assert [path.read_bytes()[1:4] for path in saved.glob("out/*.png")] == [b"PNG"] * 2
-    assert "exists" in run(*arguments).stderr
 
 
 @pytest.mark.parametrize(

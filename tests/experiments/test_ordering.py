@@ -1,8 +1,6 @@
 """The ordering experiment: its digits, its statistics, and a small run from end to end."""
 
 import json
-import signal
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -99,8 +97,7 @@ def test_an_interrupted_experiment_resumes_without_repeating_itself(tmp_path, mo
     def counted(dataset, settings, **options):
         trained.append(settings)
         if len(trained) == 25 + 10:
-            with suppress(KeyboardInterrupt):  # as happens when it is raised in a finaliser
-                signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
         return train(dataset, settings, **options)
 
     monkeypatch.setattr(runs, "train", counted)

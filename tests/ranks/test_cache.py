@@ -73,11 +73,10 @@ def test_a_folder_that_cannot_be_made_is_done_without(compiles, monkeypatch):
 
 
 def test_a_full_disk_leaves_nothing_behind(compiles, monkeypatch):
-    def fill(path, data):
-        path.touch()
+    def fill(draft, path):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", fill)
+    monkeypatch.setattr(Path, "replace", fill)
     assert compiles() and {path.suffix for path in cache.folder().iterdir()} <= {".lock"}
 
 

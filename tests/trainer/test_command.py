@@ -85,7 +85,7 @@ def test_a_run_folder_is_written_guarded_and_built_on(tmp_path):
     assert history["epoch"].tolist() == [*range(1, 9)] and history["cost"][-1] == first["trials"][0]["cost"]
     assert all((tmp_path / name).stat().st_size > 5000 for name in ("history.png", "costs.png"))
     for arguments, words in (
-        (["--out", tmp_path], "holds a run"),
+        (["--out", tmp_path], "add --resume or --overwrite"),
         (["--out", tmp_path, "--resume"], "epochs 8, not"),
         (["--start-from", tmp_path, "--hidden", 3], "leave --hidden out"),
     ):
@@ -110,7 +110,7 @@ def test_a_killed_run_resumes_on_other_ranks_with_the_same_bits_and_ledger(launc
             while job.poll() is None and time.monotonic() < deadline:
                 saved = checkpoint.exists() and checkpoint.stat()
                 advanced = saved and saved.st_mtime_ns > before and saved.st_size > 100_000
-                if advanced or (writing and checkpoint.with_name(".checkpoint.npz.part").exists()):
+                if advanced or (writing and any(checkpoint.parent.glob(".checkpoint.npz.*.part"))):
                     break
                 time.sleep(0.0002)
             time.sleep(delay)
@@ -124,6 +124,7 @@ def test_a_killed_run_resumes_on_other_ranks_with_the_same_bits_and_ledger(launc
     assert stopped([], signal.SIGKILL, writing=True)[1] == -signal.SIGKILL
     assert stopped([TOOLS / "mpiexec", "-n", "2"], signal.SIGKILL, delay=0.02)[1]
     assert outcome(json.loads(launch("cmsim", "train", *saving, ranks=3).stdout)) == outcome(whole)
+    assert not any(checkpoint.parent.glob(".checkpoint*"))
 
 
 @pytest.mark.parametrize(

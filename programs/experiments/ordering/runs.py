@@ -14,7 +14,6 @@ from programs.experiments.ordering.figures import Curves
 from programs.experiments.ordering.statistics import Populations
 from programs.experiments.study import Study
 from programs.experiments.tables import Row
-from programs.progress import Interruption
 from trainer import Settings, train
 from trainer.data import Dataset
 from trainer.ordering import MODELS, pattern_space, presentation
@@ -71,18 +70,13 @@ class Runs:
             seed=self.study.seed,
         )
         given = self.orderings[order]["order"] if order in MODELS else order
-        # A KeyboardInterrupt that is raised in a finaliser is lost, so the signal is noted instead.
-        with Interruption() as interruption:
-            result = train(
-                self.dataset,
-                settings,
-                presentation=presentation(self.dataset, given, schedule, epochs=self.epochs),
-                progress=lambda now: self.study.progress(f"epoch {now.epoch} of {now.limit}"),
-                interrupt=lambda: bool(interruption.signal),
-                **options,
-            )
-        if self.study.world.any(bool(interruption.signal)):
-            raise KeyboardInterrupt
+        result = train(
+            self.dataset,
+            settings,
+            presentation=presentation(self.dataset, given, schedule, epochs=self.epochs),
+            progress=lambda now: self.study.progress(f"epoch {now.epoch} of {now.limit}"),
+            **options,
+        )
         for trial in result.trials:
             if trial.epochs < self.epochs or trial.train_rmse is None:
                 raise cm.MachineError(f"a network stopped as {trial.stop} at rate {rate:g}; try another")

@@ -1,0 +1,75 @@
+"""`--out`, with one rule for every command: it is checked before the work, and nothing is replaced unasked.
+
+The checks make nothing, so a command that fails leaves no trace. `cm_sim.files` makes folders as it writes.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cm_sim import MachineError
+from trainer.checkpoints import on_rank_zero
+
+
+def out_options(metavar: str, text: str, resume: str = "", **settings: Any) -> Callable[[Any], Any]:
+    """Add the arguments `out` and `overwrite`; and `resume`, if it is given its help."""
+
+    def decorate(command: Any) -> Any:
+        click.option("--overwrite", is_flag=True, help="Replace what an earlier run wrote to --out.")(command)
+        if resume:
+            click.option("--resume", is_flag=True, help=resume)(command)
+        return click.option("--out", type=Path, metavar=metavar, help=text, **settings)(command)
+
+    return decorate
+
+
+def check_file(out: Path | None, overwrite: bool) -> None:
+    """Refuse a file that cannot or may not be written. Every rank calls this."""
+    check_folder(out and out.parent, [out.name] if out else [], overwrite)
+
+
+def check_folder(
+    out: Path | None, names: Collection[str] | None, overwrite: bool, resume: bool | None = None
+) -> None:
+    """Refuse a folder in which the files `names` cannot or may not be written. Every rank calls this.
+
+    If the names are not known, anything in the folder may be in the way. `resume` is None for a command that
+    has no such option.
+    """
+    if resume and overwrite:
+        raise MachineError("--resume continues a run and --overwrite replaces it; give one of them")
+    if out is None:
+        if resume or overwrite:
+            raise MachineError(f"--{'resume' if resume else 'overwrite'} concerns earlier output; give --out")
+        return
+    obstacle = on_rank_zero(lambda: _obstacle(out, names))
+    if obstacle and not (overwrite or resume):
+        remedy = "--overwrite" if resume is None else "--resume or --overwrite"
+        raise MachineError(f"{obstacle}; name another --out, or add {remedy}")
+
+
+def in_use(folder: Path) -> bool:
+    """Whether the folder holds anything but hidden files, such as a killed run's drafts."""
+    return any(folder.glob("[!.]*"))
+
+
+def _obstacle(folder: Path, names: Collection[str] | None) -> str | None:
+    """What writing would replace, in words. A place that cannot be written at all is refused here."""
+    try:
+        nearest = next(each for each in (folder, *folder.parents) if each.is_symlink() or each.exists())
+        if nearest.is_file():
+            raise MachineError(f"{nearest} is a file, not a folder; name another --out")
+        present = [folder / name for name in names or () if (folder / name).exists()]
+        if odd := [path for path in present if not path.is_file()]:
+            raise MachineError(f"{odd[0]} is a folder or a device, not a file; name another --out")
+        tempfile.TemporaryFile(dir=nearest).close()  # permissions alone do not tell of a read-only disk
+    except OSError as error:
+        raise MachineError(f"cannot write in {folder} ({error.strerror}); name another --out") from error
+    if names is None and in_use(folder):
+        return f"{folder} is not empty"
+    return f"{present[0]} exists" if present else None
