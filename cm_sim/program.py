@@ -8,7 +8,7 @@ import time
 import types
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -65,6 +65,7 @@ class Trace:
         root = tracer.root
         root.results = [tracer.value_of(x) for x in self.computed]
         root.promised = [x.like("result") for x in root.results]
+        self.notes: dict[Any, Any] = {}
 
     @functools.cached_property
     def loaded(self) -> Any:
@@ -107,6 +108,17 @@ class Trace:
         for x, data in zip(self.computed, results, strict=True):
             made[id(x)] = Field(x.axes, x.dtype, data, machine.world, x.immediate)
         return trees.unflatten(self.structure, [made.get(id(x), x) for x in self.leaves])
+
+
+def _compiles(context: Context) -> bool:
+    return context.machine.compiled and isinstance(context.executor, Interpreter)
+
+
+class Partial(NamedTuple):
+    """A program as a function of its first argument, a tree of fields in which only the values change."""
+
+    run: Callable[[Any], Any]
+    notes: dict[Any, Any]  # the caller's; they last as long as the trace, so later calls like this find them
 
 
 class Program(Generic[Parameters, Returned]):
@@ -158,12 +170,8 @@ class Program(Generic[Parameters, Returned]):
             lambda: Trace(call, fields, context),
         )
 
-    def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
-        context = current()
-        machine = context.machine
-        if not (machine.compiled and isinstance(context.executor, Interpreter)):
-            return self.function(*args, **kwargs)
-        key, fields, make = self._prepare(context, args, kwargs)
+    def _trace(self, context: Context, args: Any, kwargs: Any) -> tuple[Trace, list[Field]]:
+        machine, (key, fields, make) = context.machine, self._prepare(context, args, kwargs)
 
         def ready() -> Trace:
             began = time.perf_counter()
@@ -172,7 +180,25 @@ class Program(Generic[Parameters, Returned]):
             machine.compile_seconds += time.perf_counter() - began
             return trace
 
-        return self._traces.get(key, ready).run(fields, context)
+        return self._traces.get(key, ready), fields
+
+    def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
+        context = current()
+        if not _compiles(context):
+            return self.function(*args, **kwargs)
+        trace, fields = self._trace(context, args, kwargs)
+        return trace.run(fields, context)
+
+    def partial(self, first: Any, *others: Any) -> Partial:
+        """Look at the arguments once for many calls."""
+        context = current()
+        function: Callable[..., Returned] = self.function
+        if not _compiles(context):
+            return Partial(lambda first: function(first, *others), {})
+        # Fields that are one now need not stay so.
+        trace, fields = self._trace(context, (trees.tree_map(Field.alias, first), *others), {})
+        fixed = fields[len(trees.flatten(first)[0]) :]
+        return Partial(lambda first: trace.run(trees.flatten(first)[0] + fixed, context), trace.notes)
 
     def instructions(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> str:
         """The primitives that a call with these arguments runs, as text. Nothing runs or is charged."""

@@ -10,13 +10,14 @@ import numpy as np
 
 from cm_sim.axes import Axis
 from cm_sim.context import bare, current, entered
+from cm_sim.engine.meanings import Share
 from cm_sim.fields import Field, Value, as_field
 from cm_sim.instructions.control import loop_state, repeat, tested
-from cm_sim.instructions.moves import send, view
+from cm_sim.instructions.moves import send
 from cm_sim.instructions.sources import broadcast, field
 from cm_sim.program import program
+from cm_sim.ranks.exchanges import whole
 from cm_sim.trees import Tree
-from cm_sim.words import INDEX
 
 STAGE_SECONDS = 0.25
 STAGE_STEPS = 1024  # at most; fewer when there are so many trials that their records would crowd memory
@@ -33,16 +34,15 @@ class Stage(NamedTuple, Generic[Tree]):
 
 @program
 def _advance(
+    start: tuple[Field, Field, Tree],
     test: Callable[..., Value],
     step: Callable[..., Tree],
     record: Record,
-    going: Field,
-    state: Tree,
     arguments: tuple[Any, ...],
     over: Axis | None,
     stage: Axis,
-    limit: Field,
 ) -> tuple[Field, Tree, Field, dict[str, Field]]:
+    limit, going, state = start
     with bare():
         samples = {name: as_field(x) for name, x in sorted(record(state, *arguments).items())}
         blank = [
@@ -88,25 +88,32 @@ def iterate(
     same stages; to leave early they must agree, as with `machine.world.any(flag)`.
     """
     context = current()
-    machine, steps = context.machine, 1
+    machine, world = context.machine, context.machine.world
     crowded = over is not None and over.size > STAGE_STEPS and record is not _nothing
     stage = Axis("steps of a stage", STAGE_STEPS // 16 if crowded else STAGE_STEPS, serial=True)
     with entered(context._replace(charged=context.charged and not resumed)):
         state = loop_state(state, over)
         going = tested(lambda state: test(state, *arguments), state, over)
-    finished = False
+    advance, notes = _advance.partial((field(0), going, state), test, step, record, arguments, over, stage)
+    # A loop that has run before starts at the pace that it had then, and any other with one step.
+    steps, finished = min(world.gather(notes.get(machine.threads, 1))), False
+    slowest = stage.size
     while not finished:
         began = time.perf_counter() - machine.compile_seconds
         with entered(context):
-            limit = field(steps, dtype=INDEX)
-            going, state, taken, columns = _advance(
-                test, step, record, going, state, arguments, over, stage, limit
-            )
-        seconds = time.perf_counter() - machine.compile_seconds - began
+            going, state, taken, columns = advance((field(steps), going, state))
+        seconds = max(*world.gather(time.perf_counter() - machine.compile_seconds - began), 1e-6)
         with entered(context), bare():
             finished, counts = not going.to_numpy().any(), taken.to_numpy()
-            used = Axis("steps taken", int(counts.max(initial=0)))
-            history = {name: view(column, stage, used).to_numpy() for name, column in columns.items()}
-        wanted = steps * STAGE_SECONDS / max(*machine.world.gather(seconds), 1e-6)
-        steps = int(np.clip(wanted, 1, stage.size))
+            used = int(counts.max(initial=0))
+            history = {name: _beginning(column, stage, used) for name, column in columns.items()}
+        steps = max(1, min(int(used * STAGE_SECONDS / seconds), stage.size))
+        notes[machine.threads] = slowest = min(slowest, steps)
         yield Stage(state, finished, counts, history)
+
+
+def _beginning(column: Field, stage: Axis, steps: int) -> np.ndarray:
+    """A column's first steps. If they are most of it, they stay where they are."""
+    first = (slice(None),) * column.axes.index(stage) + (slice(steps),)
+    values = whole(column.world, Share(column.axes, column.data[first]))
+    return values if 2 * steps > stage.size else values.copy()

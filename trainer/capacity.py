@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socket
+import sys
 from collections import Counter
 
 import numpy as np
@@ -16,6 +17,7 @@ from trainer.memory import available_bytes
 
 WORKING_VECTORS = 7  # beside the optimiser's own: the answer, proposal and gradient, with their copies
 LINE_VALUES = 4 * 48  # for each link end: a few fields on one block of patterns
+SLIGHT = 1 << 24  # bytes, for which finding the free memory would be a good part of the run
 TRIAL_BYTES = 8_000  # for each trial's figures, and the buffers in which its history is gathered
 
 
@@ -46,7 +48,8 @@ def needed_bytes(layout: Layout, dataset: Dataset) -> int:
 
 def check_memory(layout: Layout, dataset: Dataset) -> None:
     """Raise, on every rank, if the ranks on some host need more than it has free."""
-    ours = socket.gethostname(), needed_bytes(layout, dataset), available_bytes()
+    needed = needed_bytes(layout, dataset)
+    ours = socket.gethostname(), needed, available_bytes() if needed > SLIGHT else sys.maxsize
     ranks = cm.current_machine().world.gather(ours)
     needs: Counter[str] = Counter()
     for host, need, _ in ranks:

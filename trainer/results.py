@@ -140,23 +140,28 @@ class History:
 
     def add(self, steps: np.ndarray, values: dict[str, np.ndarray]) -> None:
         """`values` are [trial, step] or [step], and hold for each trial's first `steps` steps."""
-        taken = (np.arange(steps.max(initial=0)) < steps.reshape(-1, 1)).ravel()
-        kept = slice(None) if taken.all() else taken
-        self._parts.append({name: x.ravel()[kept] for name, x in values.items()} | {"steps": steps.ravel()})
+        part = values | {"steps": steps.ravel()}
+        mostly_unused = 2 * steps.sum() < steps.size * steps.max(initial=0)
+        self._parts.append(_packed(part) if mostly_unused else part)
 
     def by_trial(self, trials: int) -> list[dict[str, np.ndarray]]:
-        names = [name for name in self._parts[0] if name != "steps"] if self._parts else []
-        bounds = [(part, [0, *part["steps"].cumsum().tolist()]) for part in self._parts]
-        return [
-            {name: np.concatenate([part[name][at[k] : at[k + 1]] for part, at in bounds]) for name in names}
-            for k in range(trials)
-        ]
+        columns = self.columns()
+        at = [0, *columns.pop("steps", np.zeros(trials, int)).cumsum().tolist()]
+        return [{name: x[at[k] : at[k + 1]] for name, x in columns.items()} for k in range(trials)]
 
     def columns(self) -> dict[str, np.ndarray]:
-        if len(self._parts) > 1:
-            steps = np.sum([part["steps"] for part in self._parts], axis=0)
-            trials = self.by_trial(len(steps))
-            self._parts = [
-                {name: np.concatenate([x[name] for x in trials]) for name in trials[0]} | {"steps": steps}
-            ]
-        return dict(self._parts[0]) if self._parts else {}
+        parts = [*map(_packed, self._parts)]
+        if len(parts) > 1:
+            steps = np.array([part.pop("steps") for part in parts])
+            owners = np.repeat(np.tile(np.arange(steps.shape[1]), len(parts)), steps.ravel())
+            order = np.argsort(owners, kind="stable")
+            joined = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+            parts = [joined | {"steps": steps.sum(axis=0)}]
+        self._parts = parts
+        return dict(parts[0]) if parts else {}
+
+
+def _packed(part: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The part with each [trial, step] as a column."""
+    steps = part["steps"][:, None]
+    return {name: x[np.arange(x.shape[1]) < steps] if x.ndim > 1 else x for name, x in part.items()}
