@@ -222,18 +222,3 @@ def argument(result: Any, frame: Argument, slots: Argument, at: Argument) -> ir.
 @builtin(lambda address, word: BufferType(word_of(word)))
 def buffer(result: BufferType, address: Argument, _: Argument) -> ir.Value:
     return address.value
-
-
-@builtin(lambda *_: types.none)
-def call(result: Any, function: Argument, frame: Argument, slots: Argument) -> None:
-    """Call the kernel at an address."""
-    builder, words = frame.builder, frame.value.type
-    kind = ir.FunctionType(ir.VoidType(), [words, words]).as_pointer()
-    builder.call(builder.inttoptr(function.value, kind), [frame.value, builder.inttoptr(slots.value, words)])
-
-
-@builtin(lambda *_: types.none)
-def copy_bytes(result: Any, destination: Argument, source: Argument, count: Argument) -> None:
-    builder = source.builder
-    pointers = [builder.inttoptr(each.value, llvm_type(BYTE).as_pointer()) for each in (destination, source)]
-    intrinsic(builder, "llvm.memcpy.p0.p0.i64", ir.VoidType(), *pointers, count.value, llvm_type(BOOL)(0))

@@ -29,6 +29,7 @@ HELPERS = (
     "vectors.py",
     "tiles.py",
     "access.py",
+    "system.py",
     "frame.py",
     "jit.py",
     "target.py",

@@ -5,22 +5,25 @@ from __future__ import annotations
 import ctypes
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cm_sim.axes import Axes, split_axis
-from cm_sim.engine import cache, frame
+from cm_sim.engine import cache, crew, frame
 from cm_sim.engine.interpreter import interpret
 from cm_sim.engine.ir import Value, walk
 from cm_sim.engine.layouts import is_swept
 from cm_sim.engine.meanings import Share, bad_address
 from cm_sim.engine.memory import LINE, POOLED_FROM, address_of, aligned_empty
 from cm_sim.engine.plan import Call, Plan, SweepCall
-from cm_sim.engine.sweeps import KERNEL, Sweeper
+from cm_sim.engine.sweeps import Sweeper
 from cm_sim.engine.threads import check_wanted
 from cm_sim.engine.trials import Trials
 from cm_sim.errors import AddressError
@@ -49,7 +52,7 @@ class Loaded:
         values = [*walk(plan.region), *plan.region.parameters]
         self.is_split: bool = any(split_axis(x.axes) for x in values)
         self.checks: bool = any(x.op in ("get", "send", "trials") for x in values)
-        self._idle: list[Instance] = []
+        self._idle: dict[int, list[Instance]] = defaultdict(list)  # by their number of threads
         self._lock = threading.Lock()
 
     def sources(self) -> Iterator[str]:
@@ -59,24 +62,25 @@ class Loaded:
 
     def load(self, on_compile: Callable[[], object] | None) -> None:
         if not self.addresses:
-            addresses = cache.load([frame.DRIVER, frame.SWEEPER, *self.sources()], on_compile)
+            addresses = cache.load([frame.DRIVER, frame.SWEEPER, *crew.SOURCES, *self.sources()], on_compile)
             for group in self.groups.values():
                 group.load(None)
             self.addresses = addresses
 
     @contextmanager
-    def instance(self, inputs: Sequence[np.ndarray]) -> Iterator[Instance]:
-        """Memory for one thread to run in. Inputs are contiguous, in the order of the plan's parameters."""
+    def instance(self, inputs: Sequence[np.ndarray], threads: int) -> Iterator[Instance]:
+        """Memory for one run at a time. Inputs are contiguous, in the order of the plan's parameters."""
         with self._lock:
-            instance = self._idle.pop() if self._idle else Instance(self)
+            idle = self._idle[threads]
+            instance = idle.pop() if idle else Instance(self, threads)
         instance.take(inputs)
         yield instance  # one that is interrupted is not used again
         instance.release()
-        self._idle.append(instance)
+        idle.append(instance)
 
     def run(self, inputs: Sequence[np.ndarray], threads: int) -> Outcome:
-        with self.instance(inputs) as instance:
-            outcome = instance.run(threads)
+        with self.instance(inputs, threads) as instance:
+            outcome = instance.run()
             return outcome._replace(
                 results=[x.copy() if x.nbytes < POOLED_FROM else x for x in outcome.results]
             )
@@ -85,7 +89,7 @@ class Loaded:
 class Instance:
     """Small buffers stay from run to run. Large ones come from the pool, so that results need no copy."""
 
-    def __init__(self, loaded: Loaded) -> None:
+    def __init__(self, loaded: Loaded, threads: int) -> None:
         self.loaded, plan = loaded, loaded.plan
         self.plan, self.world = plan, plan.world
         self.frame = np.zeros(frame.HEADER + plan.counters + len(plan.slots), np.int64)
@@ -104,15 +108,16 @@ class Instance:
             self.bind(slot, arena[start : start + max(1, size)])
         self._tables: list[np.ndarray] = []
         self._sweepers: dict[int, Sweeper] = {}
-        self._hosts: dict[int, Callable[[int], None]] = {}
+        self._hosts: dict[int, Callable[[], None]] = {}
         self._code = np.zeros((len(plan.code), frame.WORDS), np.int64)
         for at, instruction in enumerate(plan.code):
             self._link(at, *instruction)
         self._kept = dict(self.memory)
         self._inputs = [plan.slot(x) for x in plan.region.parameters]
-        self._drive = KERNEL(loaded.addresses[frame.DRIVER])
+        self._drive = frame.KERNEL(loaded.addresses[frame.DRIVER])
         self._pointers = ctypes.c_void_p(address_of(self.frame)), ctypes.c_void_p(address_of(self._code))
-        self._threads, self._fuel = 0, 16
+        self._fuel = 16
+        self._share(threads)
         self._counters = self.frame[frame.HEADER : frame.HEADER + plan.counters]
         self._error: AddressError | None = None
 
@@ -120,23 +125,33 @@ class Instance:
         self.frame[slot] = address = address_of(array)
         self.memory[address] = array
 
+    def table(self, words: ArrayLike) -> int:
+        """The address of some words, which last as long as this instance."""
+        self._tables.append(np.array(words, np.int64))
+        return address_of(self._tables[-1])
+
     def entry(self, call: Call) -> tuple[int, int]:
         """The addresses of a kernel and of its table of slots."""
-        self._tables.append(np.array([*call.slots, 0], np.int64))
-        return self.loaded.addresses[call.source], address_of(self._tables[-1])
+        return self.loaded.addresses[call.source], self.table(call.slots)
 
     def _link(self, at: int, code: int, *operands: Any) -> None:
         if code == frame.HOST:
-            value = operands[0]
-            self._hosts[at] = lambda threads: self._on_host(value, threads)
+            self._hosts[at] = partial(self._on_host, operands[0])
             operands = ()
         elif code == frame.CALL and isinstance(operands[0], SweepCall):
             sweeper = self._sweepers[at] = Sweeper(self, operands[0])
-            self._hosts[at] = sweeper.run
-            operands = self.loaded.addresses[frame.SWEEPER], address_of(sweeper.table)
+            self._hosts[at] = sweeper.run_and_exchange
+            code, operands = frame.HOST if sweeper.exchanges else frame.CALL, ()
         elif code == frame.CALL:
             operands = self.entry(operands[0])
         self._code[at, : 1 + len(operands)] = code, *operands
+
+    def _share(self, threads: int) -> None:
+        self._crew = crew.Crew(threads, self.loaded.addresses)
+        routes = {at: sweeper.choose_route(self._crew) for at, sweeper in self._sweepers.items()}
+        for at, route in routes.items():
+            self._code[at, 1:3] = route.kernel, route.table
+        self._helpers = max((route.helpers for route in routes.values()), default=0)
 
     def array(self, value: Value, axes: Axes) -> np.ndarray:
         """A value's buffer as an array with one dimension for each of `axes`."""
@@ -145,14 +160,14 @@ class Instance:
             return np.empty(shape, value.dtype)
         return np.ndarray(shape, value.dtype, self.memory[self.frame.item(slot)], 0, strides)
 
-    def _on_host(self, value: Value, threads: int) -> None:
+    def _on_host(self, value: Value) -> None:
         operands = [
             Share(axes, self.array(x, axes)) for x, axes in zip(value.operands, value.given, strict=True)
         ]
         if value.op == "trials":
             results = [Share(x.axes, self.array(x, x.axes)) for x in value.results]
             trials = Trials(value.options["group"], self.loaded.groups[value], operands, results)
-            counters, error = trials.run(self.world, threads)
+            counters, error = trials.run(self.world, self._crew.threads)
             self._counters[1:] += counters[1:]
             self._error = self._error or error
         else:
@@ -175,7 +190,7 @@ class Instance:
             )
         return self._error is not None
 
-    def _execute(self, threads: int) -> None:
+    def _execute(self) -> None:
         words, began = self.frame, time.perf_counter()
         words[frame.FUEL] = self._fuel
         while True:
@@ -193,16 +208,13 @@ class Instance:
             at = int(words[frame.PROGRAM_COUNTER]) // frame.WORDS
             if at not in self._hosts:
                 return
-            self._hosts[at](threads)
+            self._hosts[at]()
             words[frame.PROGRAM_COUNTER] += frame.WORDS
 
-    def run(self, threads: int) -> Outcome:
+    def run(self) -> Outcome:
         """The results are this instance's own buffers, which its next run overwrites."""
         self.frame[: frame.HEADER + self.plan.counters], self._error = 0, None
-        if threads != self._threads:
-            self._threads = threads
-            for at, sweeper in self._sweepers.items():
-                self._code[at, 0] = frame.HOST if sweeper.needs_host(threads) else frame.CALL
-        self._execute(threads)
+        with self._crew.on_duty(self._helpers) if self._helpers else nullcontext():
+            self._execute()
         pairs = zip(self.plan.region.results, self.plan.region.promised, strict=True)
         return Outcome([self.array(x, like.axes) for x, like in pairs], self._counters.copy(), self._error)

@@ -7,7 +7,11 @@ kernel's text holds no address, and programs share the kernels that they have in
 
 from __future__ import annotations
 
+import ctypes
+from collections.abc import Sequence
 from typing import NamedTuple
+
+KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 
 (
     PROGRAM_COUNTER,
@@ -48,7 +52,7 @@ def kernel(frame, slots):
         elif code == {SWAP}:
             frame[a], frame[b] = frame[b], frame[a]
         elif code == {TALLY}:
-            frame[a] = frame[a] + integer(load(buffer(frame[b], int64), 0))
+            frame[a] = frame[a] + words(frame[b])[0]
         elif code == {COPY}:
             copy_bytes(frame[a], frame[b], c)
         elif code == {JUMP}:
@@ -58,6 +62,11 @@ def kernel(frame, slots):
             break
     frame[{PROGRAM_COUNTER}] = at
 """
+
+
+def unpacked(names: Sequence[str]) -> str:
+    """The line that gives the slots their names."""
+    return f"{', '.join(names)} = {', '.join(f'slots[{at}]' for at in range(len(names)))}"
 
 
 class SweepTable(NamedTuple):
@@ -77,7 +86,7 @@ class SweepTable(NamedTuple):
 
 SWEEPER = f"""\
 def kernel(frame, slots):
-    {", ".join(SweepTable._fields)} = {", ".join(f"slots[{at}]" for at in range(len(SweepTable._fields)))}
+    {unpacked(SweepTable._fields)}
     number = 0
     frame[{LEFT}] = 0
     while start < stop or number == 0:
@@ -89,7 +98,7 @@ def kernel(frame, slots):
             frame[{HIGH}] = start
             call(work, frame, work_slots)
             frame[{FIRST}] = 0
-        for _ in range(integer(load(buffer(merges, int64), number))):
+        for _ in range(words(merges)[number]):
             frame[{RIGHT}] = frame[{LEFT}]
             frame[{LEFT}] = frame[{LEFT}] - record
             call(merge, frame, merge_slots)

@@ -10,16 +10,14 @@ import gc
 from typing import Any
 
 from llvmlite import ir
-from numba import types
 from numba.core import compiler, funcdesc, lowering, registry, typed_passes, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import LoweringPass, PassManager, register_pass
 
 from cm_sim.engine import access  # noqa: F401  (adds its builtins to NAMES)
+from cm_sim.engine.system import WORDS
 from cm_sim.engine.target import llvm, target_machine
 from cm_sim.engine.tiles import NAMES
-
-WORDS = types.CPointer(types.int64)
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)

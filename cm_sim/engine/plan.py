@@ -34,6 +34,7 @@ class SweepCall:
     work: Call
     merge: Call | None
     operations: int  # roughly, on this rank
+    repeated: bool  # in a loop
 
     @property
     def record(self) -> int:
@@ -133,7 +134,7 @@ class Plan:
             for x, grid in zip(values, grids, strict=True)
         )
 
-    def _assemble(self, steps: list[Step]) -> None:
+    def _assemble(self, steps: list[Step], repeated: bool = False) -> None:
         home, code = self.buffers.home, self.code
         needed = [
             step
@@ -152,7 +153,9 @@ class Plan:
                     case Sweep():
                         work = self._call(nest_kernel(self.scheduler, step.nests, step))
                         merge = self._call(merge_kernel(step)) if step.sums else None
-                        code.append((frame.CALL, SweepCall(step, work, merge, self._operations(step))))
+                        code.append(
+                            (frame.CALL, SweepCall(step, work, merge, self._operations(step), repeated))
+                        )
                     case Copy(destination, source):
                         kind = frame.SWAP if self.buffers.can_swap(step) else frame.COPY
                         code.append((kind, self.slot(destination), self.slot(source), self.size(source)))
@@ -166,15 +169,15 @@ class Plan:
                             self.slot(x)
                     case Loop(flag, body):
                         test = self._hole()
-                        self._assemble(body)
+                        self._assemble(body, True)
                         code.append((frame.REPEAT, frame.WORDS * test))
                         code[test] = (frame.UNLESS, frame.WORDS * len(code), self.slot(flag))
                     case Branch(flag, [then, otherwise]):
                         test = self._hole()
-                        self._assemble(then)
+                        self._assemble(then, repeated)
                         skip = self._hole()
                         code[test] = (frame.UNLESS, frame.WORDS * len(code), self.slot(flag))
-                        self._assemble(otherwise)
+                        self._assemble(otherwise, repeated)
                         code[skip] = (frame.JUMP, frame.WORDS * len(code))
 
     def _hole(self) -> int:

@@ -1,17 +1,16 @@
-"""Running a sweep: natively when one thread of one rank does it all, and otherwise shared out by leaves."""
+"""Running a sweep: on one thread, or shared out by leaves among threads and ranks."""
 
 from __future__ import annotations
 
-import ctypes
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from cm_sim.axes import volume
-from cm_sim.engine import frame
+from cm_sim.engine import crew, frame
+from cm_sim.engine.crew import Crew
 from cm_sim.engine.memory import LINE, address_of, aligned_empty
 from cm_sim.engine.plan import SweepCall
-from cm_sim.engine.threads import in_parallel
 from cm_sim.ranks import tree
 from cm_sim.ranks.world import share_of
 from cm_sim.words import BYTE
@@ -19,22 +18,25 @@ from cm_sim.words import BYTE
 if TYPE_CHECKING:
     from cm_sim.engine.executable import Instance
 
-KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
-THREAD_OPERATIONS = 3_000_000  # the least work that is worth waking a thread for
+THREAD_OPERATIONS = 2_000_000  # the least work that is worth waking a thread for
+REPEATED_OPERATIONS = 100_000  # and that is worth passing to one that is awake, in a loop
 
 
 class Part:
     """A run of leaves, with the stack of records and the table that one thread needs to sweep it."""
 
-    def __init__(self, sweeper: Sweeper, leaves: range, finish: bool) -> None:
+    def __init__(
+        self, sweeper: Sweeper, leaves: range, finish: bool = False, records: np.ndarray | None = None
+    ) -> None:
         call, axis = sweeper.call, sweeper.call.sweep.axis
-        self.nodes, merges = tree.climb(leaves)
+        nodes, merges = tree.climb(leaves)
         self._merges = np.array(merges or (0,), np.int64)
         if finish:  # the nodes left over merge from right to left
-            self._merges[-1] += max(0, len(self.nodes) - 1)
+            self._merges[-1] += max(0, len(nodes) - 1)
         stride = -(-call.record // LINE) * LINE
         depth = 1 + int(np.max(np.arange(len(self._merges)) - np.cumsum(self._merges) + self._merges))
-        self.records = aligned_empty((depth, stride), BYTE)[:, : call.record]
+        self.records = aligned_empty((depth, stride), BYTE)[:, : call.record] if records is None else records
+        self.partials = list(zip(nodes, self.records, strict=False)) if call.record else []
         origin = sweeper.world.positions(axis).start
         start, stop = (min(leaf * axis.leaf, axis.size) - origin for leaf in (leaves.start, leaves.stop))
         leaf = axis.leaf
@@ -50,7 +52,7 @@ class Part:
             stop,
             address_of(self._merges),
         )
-        self.table = np.array(table, np.int64)
+        self.table = sweeper.table(table)
         self.buffers: dict[int, np.ndarray] = {}
         offset = 0
         for x in call.sweep.sums:
@@ -58,73 +60,96 @@ class Part:
             offset += volume(x.grid) * x.dtype.itemsize
 
 
+class Route(NamedTuple):
+    """How to run a sweep on some number of threads."""
+
+    kernel: int
+    table: int
+    helpers: int
+    held: list[tree.Partial]  # what it leaves for the exchange between ranks
+
+
 class Sweeper:
     def __init__(self, instance: Instance, call: SweepCall) -> None:
         self.call, self.frame, self.plan, self.world = call, instance.frame, instance.plan, instance.world
+        self.addresses, self.table = instance.loaded.addresses, instance.table
         self.work, self.merge = (
             instance.entry(call.work),
             instance.entry(call.merge) if call.merge else (0, 0),
         )
         axis = call.sweep.axis
         self._leaves = self.world.leaves(axis)
-        self._exchanges = bool(axis.split and axis.size and call.record and self.world.size > 1)
-        self._whole = Part(self, self._leaves, finish=not self._exchanges)
-        self.table = self._whole.table
+        self.exchanges = bool(axis.split and axis.size and call.record and self.world.size > 1)
+        self._whole = Part(self, self._leaves, finish=not self.exchanges)
         for slot, array in self._whole.buffers.items():
             instance.bind(slot, array)
-        self._sweep = KERNEL(instance.loaded.addresses[frame.SWEEPER])
-        self._parts: dict[int, list[tuple[Part, np.ndarray, np.ndarray]]] = {}
         self._frame_address, self._origin = address_of(self.frame), address_of(self._whole.records)
-        self._merge_kernel = KERNEL(self.merge[0])
+        self._merge_kernel = frame.KERNEL(self.merge[0])
+        self._parts: list[Part] = []
+        self.route = self._alone = Route(
+            self.addresses[frame.SWEEPER], self._whole.table, 0, self._whole.partials
+        )
 
-    def _threads(self, threads: int) -> int:
-        return max(1, min(threads, len(self._leaves), self.call.operations // THREAD_OPERATIONS))
+    def choose_route(self, threads: Crew) -> Route:
+        worth = self.call.operations // (REPEATED_OPERATIONS if self.call.repeated else THREAD_OPERATIONS)
+        count = min(threads.threads, len(self._leaves), worth)
+        self.route = self._shared(count, threads.desks) if count > 1 else self._alone
+        return self.route
 
-    def needs_host(self, threads: int) -> bool:
-        return self._exchanges or self._threads(threads) > 1
-
-    def _private(self, number: int, threads: int) -> tuple[Part, np.ndarray, np.ndarray]:
-        """One thread's part, and the slots that it fills with addresses of its own."""
-        part = Part(self, share_of(self._leaves, number, threads), finish=False)
+    def _private(self, part: Part) -> int:
+        """The table that gives a part a frame and scratch buffers of its own."""
         for x in self.call.sweep.scratch:
             if ("buffer", x) in self.plan.slots:
                 part.buffers[self.plan.slot(x)] = scratch = aligned_empty((self.plan.size(x),), BYTE)
                 scratch[:] = 0
-        return (
-            part,
-            np.array(list(part.buffers), int),
-            np.array([*map(address_of, part.buffers.values())], int),
+        changes = [(slot, address_of(array)) for slot, array in part.buffers.items()]
+        copy = self.table(np.pad(self.frame, (0, LINE)))
+        return self.table(
+            crew.PartTable(
+                self._alone.kernel, part.table, copy, self.frame.nbytes, self.table(changes), len(changes)
+            )
         )
 
+    def _shared(self, count: int, desks: int) -> Route:
+        # The first part works in the records of the whole, so that the total ends up where it is expected.
+        runs = [share_of(self._leaves, number, count) for number in range(count)]
+        self._parts = [
+            Part(self, runs[0], records=self._whole.records),
+            *(Part(self, run) for run in runs[1:]),
+        ]
+        merges: list[tuple[int, int]] = []
+
+        def note(left: np.ndarray, right: np.ndarray) -> None:
+            merges.append(self._offsets(left, right))
+
+        held = tree.combine([pair for part in self._parts for pair in part.partials], note)
+        if held and not self.exchanges:
+            tree.total(held, note, len(self._leaves), None, held[0][1])
+        parts = self.table([*map(self._private, self._parts)])
+        table = crew.SharedTable(
+            self.addresses[crew.PART],
+            parts,
+            count,
+            desks,
+            crew.GIVE_WAY,
+            *self.merge,
+            self.table(merges),
+            len(merges),
+        )
+        return Route(self.addresses[crew.SHARER], self.table(table), count - 1, held)
+
+    def _offsets(self, left: np.ndarray, right: np.ndarray) -> tuple[int, int]:
+        return address_of(left) - self._origin, address_of(right) - self._origin
+
     def _merge_records(self, left: np.ndarray, right: np.ndarray) -> None:
-        self.frame[frame.LEFT] = address_of(left) - self._origin
-        self.frame[frame.RIGHT] = address_of(right) - self._origin
+        self.frame[frame.LEFT], self.frame[frame.RIGHT] = self._offsets(left, right)
         self._merge_kernel(self._frame_address, self.merge[1])
 
-    def _shared_out(self, threads: int) -> list[Part]:
-        if threads not in self._parts:
-            self._parts[threads] = [self._private(number, threads) for number in range(threads)]
-        frames = np.tile(np.pad(self.frame, (0, LINE)), (threads, 1))
-        for words, (_, slots, addresses) in zip(frames, self._parts[threads], strict=True):
-            words[slots] = addresses
-        parts = [part for part, _, _ in self._parts[threads]]
-        pointers = [
-            (address_of(words), address_of(part.table)) for words, part in zip(frames, parts, strict=True)
-        ]
-        in_parallel(lambda number: self._sweep(*pointers[number]), threads)
-        for words in frames[frames[:, frame.BAD_AXIS] != 0]:
-            self.frame[[frame.BAD_AXIS, frame.BAD_ADDRESS]] = words[[frame.BAD_AXIS, frame.BAD_ADDRESS]]
-        return parts
-
-    def run(self, threads: int) -> None:
-        threads, parts = self._threads(threads), [self._whole]
-        if threads > 1:
-            parts = self._shared_out(threads)
-        else:
-            self._sweep(self._frame_address, address_of(self.table))
-        if self.call.record:
-            partials = [pair for part in parts for pair in zip(part.nodes, part.records, strict=False)]
-            world, result = self.world if self._exchanges else None, self._whole.records[0]
-            total = tree.total(partials, self._merge_records, self.call.sweep.axis.leaves, world, result)
-            if address_of(total) != self._origin:
-                result[:] = total
+    def run_and_exchange(self) -> None:
+        frame.KERNEL(self.route.kernel)(self._frame_address, self.route.table)
+        result = self._whole.records[0]
+        total = tree.total(
+            self.route.held, self._merge_records, self.call.sweep.axis.leaves, self.world, result
+        )
+        if address_of(total) != self._origin:
+            result[:] = total

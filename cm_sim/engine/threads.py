@@ -12,11 +12,11 @@ _own = threading.local()
 
 
 @cache
-def _pool(threads: int) -> ThreadPoolExecutor:
+def pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads - 1, "cm-sim")
 
 
-os.register_at_fork(after_in_child=_pool.cache_clear)
+os.register_at_fork(after_in_child=pool.cache_clear)
 
 
 def check_wanted() -> None:
@@ -33,7 +33,7 @@ def in_parallel(work: Callable[[int], object], threads: int) -> None:
         _own.abandoned = abandoned
         work(number)
 
-    others = [_pool(threads).submit(helping, number) for number in range(1, threads)]
+    others = [pool(threads).submit(helping, number) for number in range(1, threads)]
     try:
         work(0)
         for other in others:

@@ -50,7 +50,7 @@ class Trials:
         size, pairs = self.group.axis.size, list(zip(self.inputs, self.sliced, strict=True))
         inputs = [aligned_empty((*x.shape[:-1], size), x.dtype) if sliced else x for x, sliced in pairs]
         loads = [(own, x) for own, (x, sliced) in zip(inputs, pairs, strict=True) if sliced]
-        with self.loaded.instance(inputs) as instance:
+        with self.loaded.instance(inputs, threads) as instance:
             for members in groups:
                 count = len(members)
                 taken: Any = np.resize(members, size)
@@ -60,7 +60,7 @@ class Trials:
                 for own, x in loads:
                     own[...] = x[..., taken]
                 inputs[0][count:] = False  # spare lanes are switched off
-                results, counters, error = instance.run(threads)
+                results, counters, error = instance.run()
                 for output, result in zip(self.outputs, results, strict=True):
                     output[..., given] = result[..., :count]
                 self.errors += [error] if error else []

@@ -12,6 +12,7 @@ SHARED = range(4)
 def test_executors_agree_and_threads_change_no_bit(seed, monkeypatch):
     alone = random_programs.check(seed)
     monkeypatch.setattr(sweeps, "THREAD_OPERATIONS", 1)
+    monkeypatch.setattr(sweeps, "REPEATED_OPERATIONS", 1)
     assert random_programs.check(seed, threads=3) == alone
 
 
