@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import operator
+import threading
 from functools import lru_cache
+from weakref import WeakValueDictionary
 
 from cm_sim.costs.ledger import Dimension, Grid
 from cm_sim.errors import AxisError
@@ -19,10 +21,17 @@ class Axis:
     size compiles nothing; use `varying` for long axes that stay on one rank.
     """
 
-    __slots__ = ("_hash", "_identity", "leaf", "name", "serial", "size", "split", "varying")
+    __slots__ = ("__weakref__", "_identity", "leaf", "name", "serial", "size", "split", "varying")
+    _identity: tuple[str, int, bool, bool, bool, int]
+    name: str
+    size: int
+    split: bool
+    serial: bool
+    varying: bool
+    leaf: int
 
-    def __init__(
-        self,
+    def __new__(
+        cls,
         name: str,
         size: int,
         *,
@@ -30,31 +39,26 @@ class Axis:
         serial: bool = False,
         varying: bool = False,
         leaf: int | None = None,
-    ) -> None:
+    ) -> Axis:
         if not isinstance(name, str) or not name:
             raise AxisError(f"an axis needs a name, not {name!r}; write cm.Axis('i', size)")
         if not hasattr(size, "__index__") or size < 0:
             raise AxisError(f"axis {name!r} has size {size!r}; a size is a whole number, zero or more")
         if leaf is not None and (not hasattr(leaf, "__index__") or leaf < 1):
             raise AxisError(f"axis {name!r} has leaf {leaf!r}; a leaf holds one position or more")
-        self.name, self.size = name, operator.index(size)
-        self.split, self.serial, self.varying = bool(split), bool(serial), bool(split or varying)
-        self.leaf = _default_leaf(self.size, self.split) if leaf is None else operator.index(leaf)
-        self._identity = (name, self.size, self.split, self.serial, self.varying, self.leaf)
-        self._hash = hash(self._identity)
+        self, size, split = super().__new__(cls), operator.index(size), bool(split)
+        leaf = _default_leaf(size, split) if leaf is None else operator.index(leaf)
+        self._identity = (name, size, split, bool(serial), bool(split or varying), leaf)
+        self.name, self.size, self.split, self.serial, self.varying, self.leaf = self._identity
+        with _making:
+            return _made.setdefault(self._identity, self)
 
     @property
     def leaves(self) -> int:
         return -(-self.size // self.leaf)
 
-    def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Axis) and self._identity == other._identity)
-
-    def __hash__(self) -> int:
-        return self._hash
-
     def __reduce__(self) -> tuple[object, ...]:
-        return _restore, self._identity  # string hashes differ between processes
+        return _restore, self._identity
 
     def __repr__(self) -> str:
         flags = {"split": self.split, "serial": self.serial, "varying": self.varying and not self.split}
@@ -64,6 +68,10 @@ class Axis:
 
 
 Axes = tuple[Axis, ...]
+
+# Equal axes are one object, so the comparing and hashing that every instruction does need no Python code.
+_made: WeakValueDictionary[tuple[object, ...], Axis] = WeakValueDictionary()
+_making = threading.RLock()
 
 
 def _restore(name: str, size: int, split: bool, serial: bool, varying: bool, leaf: int) -> Axis:
@@ -110,20 +118,24 @@ def distinct(axes: Axes) -> Axes:
     return axes
 
 
+@lru_cache(maxsize=8192)
 def without(axes: Axes, *removed: Axis) -> Axes:
     return tuple(axis for axis in axes if axis not in removed)
 
 
+@lru_cache(maxsize=8192)
 def replaced(axes: Axes, old: Axis, new: Axes) -> Axes:
     """`axes` with those of `new` that it lacks standing where `old` stood."""
     at, others = axes.index(old), without(axes, old)
     return union(others[:at] + without(new, *others) + others[at:])
 
 
+@lru_cache(maxsize=8192)
 def volume(axes: Axes) -> int:
     return math.prod(axis.size for axis in axes)
 
 
+@lru_cache(maxsize=8192)
 def split_axis(axes: Axes) -> Axis | None:
     return next((axis for axis in axes if axis.split), None)
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from cm_sim.axes import Axes, Axis, ledger_grid, union, volume
+from cm_sim.axes import Axes, Axis, ledger_grid, union, volume, without
 from cm_sim.costs.ledger import Grid, Key
 from cm_sim.words import WORDS
 
@@ -67,14 +67,17 @@ class Context(NamedTuple):
 
     def scope(self, axes: Axes) -> tuple[Axes, Field | None]:
         """The grid on which an instruction on `axes` runs, and the mask that zeroes its results."""
-        if self.chosen is None or not _touches(self.chosen.mask.axes, axes):
+        if self.chosen is None:
             return axes, None
-        return union(axes, self.chosen.mask.axes), self.chosen.mask
+        mask = self.chosen.mask
+        if mask.axes and without(mask.axes, *axes) == mask.axes:
+            return axes, None
+        return union(axes, mask.axes), mask
 
     def activity(self, grid: Axes) -> Activity | None:
         """Who takes part in an instruction on a grid that `scope` gave."""
-        chosen = self.chosen is not None and all(axis in grid for axis in self.chosen.mask.axes)
-        running = self.running is not None and all(axis in grid for axis in self.running.mask.axes)
+        chosen = self.chosen is not None and not without(self.chosen.mask.axes, *grid)
+        running = self.running is not None and not without(self.running.mask.axes, *grid)
         return (
             self.both if chosen and running else self.chosen if chosen else self.running if running else None
         )
@@ -83,7 +86,7 @@ class Context(NamedTuple):
         """Record one instruction. `extra` gives its fan-in or distance."""
         if not self.charged:
             return
-        key = Key(self.phase, kind, WORDS[dtype], ledger_grid(grid), ledger_grid(along))
+        key = _key(self.phase, kind, dtype, grid, along)
         charge, activity = self.executor.charge, self.activity(grid)
         charge(key, "count", 1)
         if activity is None:
@@ -96,12 +99,13 @@ class Context(NamedTuple):
     def charge_delivery(self, x: Field, grid: Axes) -> None:
         """Record what it costs to give every processor of the grid its value of x."""
         if len(x.axes) < len(grid) and not x.immediate:
-            missing = tuple(axis for axis in grid if axis not in x.axes)
+            missing = without(grid, *x.axes)
             self.charge("spread" if x.axes else "broadcast", x.dtype, grid, missing if x.axes else ())
 
 
-def _touches(mask: Axes, axes: Axes) -> bool:
-    return not mask or any(axis in axes for axis in mask)
+@lru_cache(maxsize=8192)
+def _key(phase: str, kind: str, dtype: np.dtype, grid: Axes, along: Axes) -> Key:
+    return Key(phase, kind, WORDS[dtype], ledger_grid(grid), ledger_grid(along))
 
 
 CURRENT: ContextVar[Context | None] = ContextVar("context", default=None)
@@ -116,13 +120,20 @@ def current() -> Context:
     return context
 
 
-@contextmanager
-def entered(context: Context) -> Iterator[Context]:
-    token = CURRENT.set(context)
-    try:
-        yield context
-    finally:
-        CURRENT.reset(token)
+class entered:
+    """A `with` block in which instructions are issued in that context."""
+
+    __slots__ = ("_context", "_token")
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def __enter__(self) -> Context:
+        self._token = CURRENT.set(self._context)
+        return self._context
+
+    def __exit__(self, *_: object) -> None:
+        CURRENT.reset(self._token)
 
 
 def phase(name: str) -> Any:

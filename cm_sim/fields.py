@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from cm_sim import display
 from cm_sim.axes import Axes, Axis, names, union
-from cm_sim.context import CURRENT, Context, current
+from cm_sim.context import CURRENT, current
 from cm_sim.engine.meanings import Share, aligned
 from cm_sim.errors import AxisError, FrontEndError, MachineError
 from cm_sim.operations import OPERATIONS
@@ -167,7 +167,12 @@ Value = Field | Number
 
 
 def word(dtype: DTypeLike) -> np.dtype:
-    found = np.dtype(dtype).newbyteorder("=")
+    return _word(np.dtype(dtype))
+
+
+@lru_cache
+def _word(dtype: np.dtype) -> np.dtype:
+    found = dtype.newbyteorder("=")
     if found not in WORDS:
         raise MachineError(f"a field cannot hold {found}; use bool, an integer type, float32 or float64")
     return np.dtype(WORDS[found])
@@ -183,9 +188,9 @@ def primitive(name: str, axes: Axes, dtype: np.dtype, *operands: Field, **option
 
 def literal(value: Any, dtype: np.dtype) -> Field:
     """A number that is written into kernels. Other numbers are their arguments, so they can change freely."""
-    constant = primitive("literal", (), dtype, value=value)
-    constant.immediate = True
-    return constant
+    context = current()
+    data = context.executor.run("literal", (), dtype, (), {"value": value})
+    return Field((), dtype, data, context.machine.world, True)
 
 
 def typing_of(x: Value) -> Any:
@@ -245,8 +250,9 @@ def as_field(x: Value) -> Field:
 
 def mapped(operation: str, grid: Axes, *operands: Field) -> Field:
     """An elementwise primitive on operands that already have the right type."""
-    result = OPERATIONS[operation].result
-    return primitive("map", grid, BOOL if result else operands[-1].dtype, *operands, operation=operation)
+    dtype, context = BOOL if OPERATIONS[operation].result else operands[-1].dtype, current()
+    data = context.executor.run("map", grid, dtype, operands, {"operation": operation})
+    return Field(grid, dtype, data, context.machine.world)
 
 
 def widened(x: Field, grid: Axes) -> Field:
@@ -274,18 +280,15 @@ _LITERAL_SECOND = ("floor_divide", "remainder", "shift_left", "shift_right")
 
 def apply(operation: str, *values: Value) -> Field:
     """The elementwise instruction: on the union of its operands' axes, under the context, and charged."""
-    flags = [flag_of(values[0], "the choice of cm.select")] if operation == "select" else []
-    values = values[len(flags) :]
-    dtype = common_type(operation, *values)
+    context, flags = current(), []
+    if operation == "select":
+        flags, values = [flag_of(values[0], "the choice of cm.select")], values[1:]
+    dtype = promoted(operation, *map(typing_of, values))
     operands = flags + [converted(x, dtype) for x in values]
     if operation in _LITERAL_SECOND and not isinstance(values[1], Field):
         operands[1] = literal(operands[1].data.item(), dtype)
-    return elementwise(current(), operation, operands)
-
-
-def elementwise(context: Context, operation: str, operands: list[Field]) -> Field:
     grid, mask = context.scope(union(*[x.axes for x in operands]))
     for x in dict.fromkeys(operands):
         context.charge_delivery(x, grid)
-    context.charge(OPERATIONS[operation].kind, operands[-1].dtype, grid)
+    context.charge(OPERATIONS[operation].kind, dtype, grid)
     return masked(mapped(operation, grid, *operands), mask)

@@ -35,15 +35,19 @@ def _popcount(x: np.ndarray) -> np.ndarray:
     return np.bitwise_count(x.view(f"u{x.itemsize}")).astype(x.dtype)
 
 
-def _scramble(x: Any) -> Any:
-    """The output function of the SplitMix64 generator; the same text serves arrays and vectors."""
-    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
-    x = (x ^ (x >> 27)) * 0x94D049BB133111EB
-    return x ^ (x >> 31)
+# As words, which NumPy takes sooner than Python's integers.
+_STEP, _FIRST, _SECOND = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 
 
 def _mix(key: Any, counter: Any) -> Any:
-    return _scramble(key + (counter + 1) * 0x9E3779B97F4A7C15)
+    """A number from the SplitMix64 generator. The same text serves arrays and vectors."""
+    x = key + (counter + 1) * _STEP
+    x ^= x >> 30
+    x *= _FIRST
+    x ^= x >> 27
+    x *= _SECOND
+    x ^= x >> 31
+    return x
 
 
 OPERATIONS: dict[str, Operation] = {

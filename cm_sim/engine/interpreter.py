@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,11 +28,14 @@ def _count(world: World, result: Result, mask: Operand) -> np.ndarray:
     return np.array(sum(world.gather(ours)) if split_axis(mask.axes) else ours, np.int64)
 
 
-PRIMITIVES: dict[str, Callable[..., np.ndarray]] = {
-    "literal": lambda world, result, value: np.array(value, result.dtype),
+# Primitives that need nothing from other ranks, and those that take the world as their first argument.
+LOCAL: dict[str, Callable[..., np.ndarray]] = {
+    "literal": meanings.literal,
+    "map": meanings.map,
+    "cast": meanings.cast,
+}
+SHARED: dict[str, Callable[..., np.ndarray]] = {
     "address": lambda world, result: exchanges.addresses(world, result.axes[0]),
-    "map": lambda world, result, *operands, operation: meanings.map(result, *operands, operation=operation),
-    "cast": lambda world, result, x: meanings.cast(result, x),
     "count": _count,
     "reduce": exchanges.reduce,
     "dot": exchanges.dot,
@@ -48,11 +52,18 @@ PRIMITIVES: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
+@lru_cache(maxsize=8192)
+def _result(world: World, axes: Axes, dtype: np.dtype) -> Result:
+    return Result(axes, world.shape(axes), dtype)
+
+
 @np.errstate(all="ignore")  # the machine overflows quietly, as compiled code does
 def interpret(
     world: World, name: str, axes: Axes, dtype: np.dtype, operands: Sequence[Operand], options: dict[str, Any]
 ) -> np.ndarray:
-    return PRIMITIVES[name](world, Result(axes, world.shape(axes), dtype), *operands, **options)
+    if name in LOCAL:
+        return LOCAL[name](_result(world, axes, dtype), *operands, **options)
+    return SHARED[name](world, _result(world, axes, dtype), *operands, **options)
 
 
 def check_usable(x: Field, world: World) -> None:

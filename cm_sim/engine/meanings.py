@@ -6,6 +6,7 @@ Each function takes the result's axes, shape and type as a `Result`, then its op
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
@@ -14,6 +15,9 @@ import numpy as np
 from cm_sim.axes import Axes, Axis, split_axis, union, without
 from cm_sim.errors import AddressError
 from cm_sim.operations import OPERATIONS, identity, ufunc
+
+FEW = 1024  # values that take less time to copy than NumPy takes to set up a view that repeats them
+BLOCK = 1 << 14  # values of which a few arrays fit in the processor's cache
 
 
 class Operand(Protocol):
@@ -50,6 +54,17 @@ def aligned(x: Operand, grid: Axes) -> np.ndarray:
     return x.data.transpose(order)[widen]
 
 
+def expanded(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The array broadcast to a shape, to be read only."""
+    if array.shape == shape:
+        return array
+    if math.prod(shape) > FEW:
+        return np.broadcast_to(array, shape)
+    copies = np.empty(shape, array.dtype)
+    copies[...] = array
+    return copies
+
+
 def axes_of(x: Operand | None) -> Axes:
     return () if x is None else x.axes
 
@@ -61,27 +76,50 @@ def bad_address(address: int, axis: Axis) -> AddressError:
     )
 
 
-def check_addresses(addresses: np.ndarray, axis: Axis) -> None:
-    if addresses.size and not (addresses.min() >= 0 and addresses.max() < axis.size):
-        raise bad_address(int(addresses[(addresses < 0) | (addresses >= axis.size)][0]), axis)
+def checked(addresses: np.ndarray, axis: Axis) -> np.ndarray:
+    """The addresses as int64, once they are known to be on the axis."""
+    wide = addresses.astype(np.int64, copy=False)
+    unsigned = wide.view(np.uint64)  # so that a negative one is too large
+    if unsigned.size and unsigned.item(unsigned.argmax()) >= axis.size:
+        raise bad_address(int(addresses[unsigned >= axis.size][0]), axis)
+    return wide
+
+
+def literal(result: Result, *, value: Any) -> np.ndarray:
+    return np.array(value, result.dtype)
 
 
 def map(result: Result, *operands: Operand, operation: str) -> np.ndarray:
-    entry, arrays = OPERATIONS[operation], [aligned(x, result.axes) for x in operands]
+    entry, arrays = OPERATIONS[operation], [aligned(x, result.axes) if x.axes else x.data for x in operands]
     if entry.kind == "function":  # NumPy picks a routine, and so the last bit, by the strides
-        arrays = [np.asarray(array, order="C") for array in arrays]
-    values = np.asarray(entry.meaning(*arrays))
-    return values if values.shape == result.shape else np.broadcast_to(values, result.shape)
+        arrays = [np.asarray(aligned(x, result.axes), order="C") for x in operands]
+    if entry.kind == "random" and math.prod(result.shape) > BLOCK:
+        return _in_blocks(entry.meaning, arrays, result)
+    return expanded(np.asarray(entry.meaning(*arrays)), result.shape)
+
+
+def _in_blocks(meaning: Callable[..., np.ndarray], arrays: list[np.ndarray], result: Result) -> np.ndarray:
+    """For a meaning of many steps, whose intermediate values then never leave the cache."""
+    values = np.empty(result.shape, result.dtype)
+    uses: Any = [["readonly"]] * len(arrays) + [["writeonly"]]
+    with np.nditer([*arrays, values], ["external_loop", "buffered"], uses, buffersize=BLOCK) as blocks:
+        for *operands, block in blocks:
+            block[...] = meaning(*operands)
+    return values
 
 
 def cast(result: Result, x: Operand) -> np.ndarray:
     """Floats become integers by dropping the fraction, held to the type's range; NaN becomes zero."""
-    if x.data.dtype.kind != "f" or result.dtype.kind not in "iu":
-        return x.data.astype(result.dtype)
-    limits = np.iinfo(result.dtype)
-    inside = np.where(x.data == x.data, x.data, 0).astype(result.dtype)
-    low, high = result.dtype.type(limits.min), result.dtype.type(limits.max)
-    return np.where(x.data >= float(limits.max), high, np.where(x.data <= float(limits.min), low, inside))
+    kinds = x.data.dtype.kind + result.dtype.kind
+    if kinds in ("iu", "ui") and x.data.itemsize == result.dtype.itemsize:
+        return x.data.view(result.dtype)
+    values = x.data.astype(result.dtype)
+    if kinds in ("fi", "fu"):
+        low, high = identity("max", result.dtype), identity("min", result.dtype)
+        values[x.data >= float(high)] = high
+        values[x.data <= float(low)] = low
+        values[x.data != x.data] = 0
+    return values
 
 
 def reduce(result: Result, x: Operand, *, axis: Axis, combiner: str) -> np.ndarray:
@@ -100,25 +138,46 @@ def running(values: np.ndarray, restarts: np.ndarray | None, combiner: str) -> n
     """The running value down the first dimension, combined strictly in order and begun anew at restarts."""
     if restarts is None:
         if combiner == "copy":
-            return np.broadcast_to(values[:1], values.shape)
+            return expanded(values[:1], values.shape)
         return ufunc(combiner).accumulate(values, 0, values.dtype)
     # As one line, with a restart at the head of each row. Long segments are taken one by one, and the rest
-    # together, a position at a time, so that Python makes at most 2 sqrt(n) passes.
-    line, flags = np.moveaxis(values, 0, -1).flatten(), np.moveaxis(restarts, 0, -1).flatten()
+    # together, a position at a time, so that Python makes about 8 sqrt(n) steps at most.
+    flags = np.empty(values.size + 1, bool)
+    flags[:-1] = restarts.T.ravel()
     flags[:: max(1, len(values))] = True
-    heads = np.flatnonzero(flags)
-    lengths = np.diff(heads, append=len(line))
+    bounds = flags.nonzero()[0]
+    heads, lengths = bounds[:-1], bounds[1:] - bounds[:-1]
     if combiner == "copy":
-        line = np.repeat(line[heads], lengths)
+        line = values.T.ravel()[heads].repeat(lengths)
     else:
-        combine, long = ufunc(combiner), lengths > math.isqrt(len(line))
-        for head, length in zip(heads[long], lengths[long], strict=True):
-            combine.accumulate(line[head : head + length], out=line[head : head + length])
+        line, combine, long = (
+            values.T.flatten(),
+            ufunc(combiner),
+            lengths > max(1, math.isqrt(values.size) // 8),
+        )
+        for head, length in zip(heads[long].tolist(), lengths[long].tolist(), strict=True):
+            segment = line[head : head + length]
+            combine.accumulate(segment, 0, line.dtype, segment)
         places, left = heads[~long], lengths[~long]
         while len(places := places[left > 1] + 1):
             left = left[left > 1] - 1
             line[places] = combine(line[places - 1], line[places])
-    return np.moveaxis(line.reshape(*values.shape[1:], len(values)), -1, 0)
+    return line.reshape(values.T.shape).T
+
+
+def _coordinates(x: Operand, axis: Axis, addresses: np.ndarray, grid: Axes) -> list[np.ndarray]:
+    """The place in x that each processor of the grid means: its address, and its own position on other axes."""
+    return [
+        addresses if each == axis else aligned(Share((each,), np.arange(x.data.shape[at])), grid)
+        for at, each in enumerate(x.axes)
+    ]
+
+
+def _taken(array: np.ndarray, coordinates: list[np.ndarray]) -> np.ndarray:
+    """The values at good coordinates. For one dimension `take` is the faster, if it need not copy the array."""
+    if array.ndim == 1 and array.flags.c_contiguous:
+        return array.take(coordinates[0], mode="wrap")
+    return array[tuple(coordinates)]
 
 
 def get(
@@ -128,19 +187,16 @@ def get(
         return np.zeros(result.shape, result.dtype)
     addresses = aligned(index, result.axes)
     if active is not None:
-        addresses = np.where(aligned(active, result.axes), addresses, 0)
+        addresses = addresses * aligned(active, result.axes)
     if x.data.size == 0:  # no address of an empty axis is good, not even the 0 of an inactive processor
-        asking = np.broadcast_to(True if active is None else aligned(active, result.axes), result.shape)
-        check_addresses(np.broadcast_to(addresses, result.shape)[asking], axis)
+        asking = Ellipsis if active is None else expanded(aligned(active, result.axes), result.shape)
+        checked(expanded(np.asarray(addresses), result.shape)[asking], axis)
         return np.zeros(result.shape, result.dtype)
-    check_addresses(addresses, axis)
-    coordinates = [
-        addresses if each == axis else aligned(Share((each,), np.arange(length)), result.axes)
-        for each, length in zip(x.axes, x.data.shape, strict=True)
-    ]
-    return np.broadcast_to(x.data[tuple(coordinates)], result.shape)
+    coordinates = _coordinates(x, axis, checked(np.asarray(addresses), axis), result.axes)
+    return expanded(np.asarray(_taken(x.data, coordinates)), result.shape)
 
 
+@lru_cache(maxsize=8192)
 def message_grid(x: Axes, index: Axes, active: Axes, into: Axes, axis: Axis) -> Axes:
     """The processors that send. Messages combine in the order of this grid, whose split axis comes first."""
     grid = union(x, index, active, without(into, axis))
@@ -153,16 +209,15 @@ def messages(
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """The messages of a send in order: their coordinates along each axis of `into`, and their values."""
     grid = message_grid(x.axes, index.axes, axes_of(active), into.axes, axis)
-    sources = [
-        index if each == axis else Share((each,), np.arange(length))
-        for each, length in zip(into.axes, into.data.shape, strict=True)
-    ]
-    *columns, values, sending = np.broadcast_arrays(
-        *(aligned(each, grid) for each in (*sources, x)), True if active is None else aligned(active, grid)
-    )
-    *columns, values = (each.ravel() if active is None else each[sending] for each in (*columns, values))
-    check_addresses(columns[into.axes.index(axis)], axis)
-    return columns, values
+    columns = [*_coordinates(into, axis, aligned(index, grid), grid), aligned(x, grid)]
+    sending = [] if active is None else [aligned(active, grid)]
+    shape = np.broadcast(*columns, *sending).shape
+    columns = [expanded(each, shape).ravel() for each in columns]
+    if sending:
+        senders = expanded(sending[0], shape).ravel().nonzero()[0]
+        columns = [each[senders] for each in columns]
+    checked(columns[into.axes.index(axis)], axis)
+    return columns[:-1], columns[-1]
 
 
 def deliver(places: np.ndarray, coordinates: list[np.ndarray], values: np.ndarray, combiner: str) -> None:
@@ -177,7 +232,8 @@ def received(
     into: np.ndarray, coordinates: list[np.ndarray], values: np.ndarray, combiner: str
 ) -> np.ndarray:
     places = into.copy()
-    if combiner != "copy":
+    # Sums are mostly sent into zeros, which a pass in order finds sooner than the messages could write them.
+    if combiner != "copy" and (identity(combiner, places.dtype) or np.count_nonzero(places.view(np.uint8))):
         places[tuple(coordinates)] = identity(combiner, places.dtype)
     deliver(places, coordinates, values, combiner)
     return places
@@ -197,7 +253,9 @@ def send(
 
 
 def shift(result: Result, x: Operand, by: Operand, *, axis: Axis) -> np.ndarray:
-    return np.roll(x.data, -int(by.data), x.axes.index(axis))
+    first = int(by.data) % max(1, axis.size)
+    pieces = x.data[_window(x, axis, first, axis.size)], x.data[_window(x, axis, 0, first)]
+    return np.concatenate(pieces, x.axes.index(axis))
 
 
 def _window(x: Operand, axis: Axis, start: int, length: int) -> tuple[slice, ...]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from cm_sim.axes import Axis, names, without
-from cm_sim.context import bare, current, everywhere
+from cm_sim.context import current, everywhere
 from cm_sim.errors import AxisError
 from cm_sim.fields import Field, Value, as_field, mapped, masked, primitive, widened
 from cm_sim.instructions.checks import check_along, issue_along
 from cm_sim.instructions.moves import as_index, fitted
-from cm_sim.instructions.sources import address
+from cm_sim.instructions.sources import positions
 
 
 def _coordinate(position: Value, instruction: str) -> Field:
@@ -46,8 +46,8 @@ def _place(
         )
     for axis in x.axes:
         check_along(current(), instruction, axis, x.axes)
-    positions = (*ordered, *(named[name] for name in rest))
-    return {axis: _coordinate(at, f"cm.{instruction}") for axis, at in zip(x.axes, positions, strict=True)}
+    values = (*ordered, *(named[name] for name in rest))
+    return {axis: _coordinate(at, f"cm.{instruction}") for axis, at in zip(x.axes, values, strict=True)}
 
 
 def read(x: Field, /, *coordinates: Value, **named: Value) -> bool | int | float:
@@ -69,8 +69,8 @@ def write(x: Field, value: Value, /, *coordinates: Value, **named: Value) -> Fie
         raise AxisError(f"cm.write stores one value, not a field on {names(new.axes)}; use cm.send")
     with everywhere():
         current().charge("write", x.dtype, ())
-    with bare():
-        for axis, index in place.items():
-            checked = _slice(address(axis), axis, index)  # the `get` refuses a bad coordinate
-            new = mapped("select", x.axes, address(axis) == checked, new, x)
+    for axis, index in place.items():
+        own = positions(axis)
+        checked = _slice(own, axis, index)  # the `get` refuses a bad coordinate
+        new = mapped("select", x.axes, mapped("equal", (axis,), own, checked), new, x)
     return new

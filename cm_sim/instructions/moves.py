@@ -24,7 +24,7 @@ from cm_sim.fields import (
     widened,
 )
 from cm_sim.instructions.checks import check_along, check_axis, check_combiner
-from cm_sim.instructions.sources import KEY
+from cm_sim.instructions.sources import KEY, positions
 from cm_sim.operations import COMBINERS
 from cm_sim.words import INDEX
 
@@ -60,15 +60,12 @@ def shift(x: Value, axis: Axis, by: Value, fill: Value | None = None) -> Field:
     context.charge("shift", x.dtype, grid, (axis,), distance=mapped("absolute", (), by))
     if border is not None:
         context.charge_delivery(border, grid)
-    with bare():
-        moved = primitive("shift", x.axes, x.dtype, x, by, axis=axis)
-        if border is not None:
-            source = mapped("add", (axis,), primitive("address", (axis,), INDEX), by)
-            inside = mapped(
-                "less", (axis,), converted(source, KEY), converted(axis.size, KEY)
-            )  # none is negative
-            moved = mapped("select", union(x.axes, border.axes), inside, moved, border)
-        return masked(moved, mask)
+    moved = primitive("shift", x.axes, x.dtype, x, by, axis=axis)
+    if border is not None:
+        source = converted(mapped("add", (axis,), positions(axis), by), KEY)  # so that none is negative
+        inside = mapped("less", (axis,), source, converted(axis.size, KEY))
+        moved = mapped("select", union(x.axes, border.axes), inside, moved, border)
+    return masked(moved, mask)
 
 
 def _check_window(axis: Axis, start: int, parts: Axes, others: Axes) -> None:
@@ -138,8 +135,9 @@ def _fan_in(
 ) -> Field | int:
     """The most messages that meet at one place. `beside` are the axes along which messages stay put."""
     named = union(index.axes, () if mask is None else mask.axes)
-    copies = volume(without(grid, *named, *beside))
-    if not volume(grid) or all(each in beside for each in named):
+    repeats = without(grid, *named, *beside)
+    copies = volume(repeats)
+    if not volume(grid) or not without(named, *beside):
         return copies if volume(grid) else 0
 
     def count(index: Field) -> Field:
@@ -150,7 +148,9 @@ def _fan_in(
             most = primitive("send", places, INDEX, zeros, one, index, *active, axis=axis, combiner="add")
             for each in places:
                 most = primitive("reduce", without(most.axes, each), INDEX, most, axis=each, combiner="max")
-            return mapped("maximum", (), most, literal(0, INDEX)) * copies
+            if not axis.size:
+                most = mapped("maximum", (), most, literal(0, INDEX))
+            return most * copies if repeats else most
 
     return count(index) if mask is not None else context.executor.derive(index, (axis, beside, copies), count)
 

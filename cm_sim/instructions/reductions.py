@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cm_sim.axes import Axis, without
-from cm_sim.context import bare, current
+from cm_sim.context import current
 from cm_sim.fields import (
     Field,
     Value,
@@ -17,7 +17,7 @@ from cm_sim.fields import (
     widened,
 )
 from cm_sim.instructions.checks import check_combiner, issue_along, total_type
-from cm_sim.instructions.sources import address
+from cm_sim.instructions.sources import positions
 from cm_sim.operations import identity
 from cm_sim.words import INDEX
 
@@ -61,13 +61,17 @@ def _extreme(x: Value, axis: Axis, op: str) -> Field:
     context.charge("reduce", INDEX, grid, (axis,))
     if mask is None and grid == (axis,) and axis.size >= LONG:
         return primitive("extreme", (), INDEX, x, axis=axis, combiner=op)
-    with bare():
-        best = reduce(masked(widened(x, grid), mask, identity(op, x.dtype)), axis, op)
-        found = masked((x == best) | (x != x), mask)
-        nowhere = identity("min", INDEX)
-        first = reduce(masked(address(axis), found, nowhere), axis, "min")
-        first = mapped("select", first.axes, first != literal(nowhere, INDEX), first, literal(-1, INDEX))
-        return _reduced(first, axis, mask)
+    others, nowhere = without(grid, axis), identity("min", INDEX)
+    values = masked(widened(x, grid), mask, identity(op, x.dtype))
+    found = mapped("equal", grid, x, primitive("reduce", others, x.dtype, values, axis=axis, combiner=op))
+    if x.dtype.kind == "f":
+        found = mapped("bit_or", grid, found, mapped("not_equal", x.axes, x, x))
+    places = masked(positions(axis), masked(found, mask), nowhere)
+    first = primitive("reduce", others, INDEX, places, axis=axis, combiner="min")
+    if mask is not None or not axis.size:
+        first = masked(first, mapped("not_equal", others, first, literal(nowhere, INDEX)), -1)
+        first.mask = None
+    return _reduced(first, axis, mask)
 
 
 def argmin(x: Value, axis: Axis) -> Field:

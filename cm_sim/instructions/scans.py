@@ -8,21 +8,31 @@ from cm_sim import operations
 from cm_sim.axes import Axis, union
 from cm_sim.context import bare
 from cm_sim.errors import MachineError
-from cm_sim.fields import Field, Value, as_field, converted, flag_of, literal, masked, primitive, widened
+from cm_sim.fields import (
+    Field,
+    Value,
+    as_field,
+    converted,
+    flag_of,
+    literal,
+    mapped,
+    masked,
+    primitive,
+    widened,
+)
 from cm_sim.instructions.associative import Operator, scan_with
 from cm_sim.instructions.checks import check_axis, check_combiner, issue_along, total_type
-from cm_sim.instructions.moves import shift
 from cm_sim.trees import Tree, tree_map
 from cm_sim.words import INDEX
 
 
 def _restarts(flags: Field | None, axis: Axis, mask: Field | None, reverse: bool, mode: str) -> Field | None:
     """Where the running value begins anew, in the direction of travel."""
-    with bare():
-        if flags is not None and mode == "start":
-            return masked(flags, mask)
-        if flags is not None and reverse:
-            return shift(widened(flags, union(flags.axes, (axis,))), axis, 1, fill=False)
+    if flags is not None and mode == "start":
+        return masked(flags, mask)
+    if flags is not None and reverse:  # the flag that wraps round lands where the scan begins in any case
+        flags = widened(flags, union(flags.axes, (axis,)))
+        return primitive("shift", flags.axes, flags.dtype, flags, converted(1, INDEX), axis=axis)
     return flags
 
 
@@ -97,7 +107,8 @@ def scan(
     with bare():
         start, restart = operations.identity(op, x.dtype), _restarts(flags, axis, mask, reverse, mode)
         if op == "copy" and mask is not None:
-            restart = mask & (run(mask.astype(INDEX), restart, "add", False) == literal(1, INDEX))
+            numbers = run(converted(mask, INDEX), restart, "add", False)
+            restart = mapped("bit_and", grid, mask, mapped("equal", grid, numbers, literal(1, INDEX)))
         result = run(masked(x, mask, start), restart, op, exclusive)
         if exclusive and mode == "segment" and restart is not None:
             result = masked(result, ~restart, start)

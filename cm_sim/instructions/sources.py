@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cm_sim.axes import Axis, distinct, names, union
-from cm_sim.context import bare, current
+from cm_sim.context import current
 from cm_sim.engine.memory import aligned_empty
 from cm_sim.errors import AxisError, MachineError
 from cm_sim.fields import (
@@ -18,6 +18,7 @@ from cm_sim.fields import (
     as_field,
     converted,
     literal,
+    mapped,
     masked,
     primitive,
     typing_of,
@@ -83,10 +84,15 @@ def broadcast(value: Value, *axes: Axis, dtype: DTypeLike | None = None) -> Fiel
     return spread(x, *axes)
 
 
+def positions(axis: Axis) -> Field:
+    """The addresses as part of another instruction: uncharged, and in every processor."""
+    return primitive("address", (axis,), INDEX)
+
+
 def address(axis: Axis) -> Field:
     """Each processor's position along the axis, from 0."""
     check_axis(axis)
-    return apply("copy", primitive("address", (axis,), INDEX))
+    return apply("copy", positions(axis))
 
 
 def _whole_number(x: Value) -> Field:
@@ -114,12 +120,13 @@ def random(seed: Value, *axes: Axis, dtype: DTypeLike = REAL) -> Field:
     grid, mask = context.scope(union((*seed.axes, *distinct(axes))))
     context.charge_delivery(seed, grid)
     context.charge("random", dtype, grid)
-    with bare():
-        bits = key(seed, *(address(axis) for axis in axes))
-        places = (
-            np.finfo(dtype).nmant + 1 if dtype.kind == "f" else 1 if dtype.kind == "b" else 8 * dtype.itemsize
-        )
-        values = (bits >> (64 - places)).astype(dtype)
-        if dtype.kind == "f":
-            values = values * literal(2.0**-places, dtype)
-        return masked(widened(values, grid), mask)
+    bits = mapped("mix", seed.axes, literal(0, KEY), seed)
+    for axis in axes:
+        bits = mapped("mix", union(bits.axes, (axis,)), bits, converted(positions(axis), KEY))
+    places = (
+        np.finfo(dtype).nmant + 1 if dtype.kind == "f" else 1 if dtype.kind == "b" else 8 * dtype.itemsize
+    )
+    values = converted(mapped("shift_right", bits.axes, bits, literal(64 - places, KEY)), dtype)
+    if dtype.kind == "f":
+        values = mapped("multiply", values.axes, values, literal(2.0**-places, dtype))
+    return masked(widened(values, grid), mask)

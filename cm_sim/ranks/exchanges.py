@@ -9,7 +9,7 @@ import numpy as np
 
 from cm_sim.axes import Axes, Axis, split_axis, without
 from cm_sim.engine import meanings
-from cm_sim.engine.meanings import Operand, Result, Share, aligned
+from cm_sim.engine.meanings import Operand, Result, Share, aligned, expanded
 from cm_sim.operations import identity, rounds, ufunc
 from cm_sim.ranks import tree
 from cm_sim.ranks.router import get, relay, send
@@ -121,16 +121,15 @@ def scan(
     """An exclusive scan gives the running value that arrives at each place, even at a restart."""
     grid, direction = (axis, *without(result.axes, axis)), -1 if reverse else 1
     shape = world.shape(grid)
-    values = np.broadcast_to(aligned(x, grid), shape)[::direction]
-    flags = None if restart is None else np.broadcast_to(aligned(restart, grid), shape)[::direction]
-    shared = axis.split and world.size > 1
-    holders = [rank for rank in range(world.size) if world.positions(axis, rank)][::direction]
-    carry = np.full((1, *shape[1:]), identity(combiner, result.dtype), result.dtype)
+    values = expanded(aligned(x, grid), shape)[::direction]
+    flags = None if restart is None else expanded(aligned(restart, grid), shape)[::direction]
+    carry = np.empty((1, *shape[1:]), result.dtype)
+    carry[...] = identity(combiner, result.dtype)
     scanned = values
 
-    def work() -> None:
+    def work(carried: bool) -> None:
         nonlocal scanned
-        if shared and world.rank != holders[0]:
+        if carried:
             marks = None if flags is None else np.concatenate([np.ones(carry.shape, bool), flags])
             inclusive = meanings.running(np.concatenate([carry, values]), marks, combiner)[1:]
         else:
@@ -138,10 +137,11 @@ def scan(
         scanned = np.concatenate([carry, inclusive[:-1]]) if exclusive else inclusive
         carry[...] = inclusive[-1:]
 
-    if shared:
-        relay(world, holders, carry, work)
+    if axis.split and world.size > 1:
+        holders = [rank for rank in range(world.size) if world.positions(axis, rank)][::direction]
+        relay(world, holders, carry, lambda: work(world.rank != holders[0]))
     elif values.size:
-        work()
+        work(False)
     return aligned(Share(grid, scanned[::direction]), result.axes)
 
 

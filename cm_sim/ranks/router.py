@@ -78,9 +78,9 @@ def get(
     asking = Ellipsis if active is None else np.broadcast_to(aligned(active, grid), places.shape)
     addresses = np.broadcast_to(aligned(index, grid), places.shape)[asking]
     if split_axis(grid):
-        _agreed(world, lambda: meanings.check_addresses(addresses, axis))
+        _agreed(world, lambda: meanings.checked(addresses, axis))
     else:
-        meanings.check_addresses(addresses, axis)
+        meanings.checked(addresses, axis)
     rows, found = (_fetch if split_axis(grid) else _publish)(
         world,
         np.moveaxis(x.data, x.axes.index(axis), 0),

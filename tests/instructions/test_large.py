@@ -53,3 +53,32 @@ def test_the_first_extreme_of_a_long_line(compiled):
         assert [x.item() for x in extremes(cm.field(values, i))] == [0, 70_000]
         values[[123_456, 234_567]] = np.nan
         assert [x.item() for x in extremes(cm.field(values, i))] == [123_456] * 2
+
+
+def test_random_numbers_follow_their_addresses_on_a_large_grid():
+    def split_mix(key, counter):
+        x = (key + (counter + 1) * 0x9E3779B97F4A7C15) % 2**64
+        x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
+        return x ^ x >> 31
+
+    rows, columns = 7, 5003
+    drawn = cm.random(9, cm.Axis("i", rows, split=True), cm.Axis("j", columns), dtype="uint64")
+    keys = [split_mix(split_mix(0, 9), row) for row in range(rows)]
+    assert drawn.to_numpy().tolist() == [[split_mix(key, j) for j in range(columns)] for key in keys]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64", "uint64"])
+def test_a_wrapped_address_is_refused_on_an_axis_longer_than_its_type(dtype):
+    i, j = cm.Axis("i", 300), cm.Axis("j", 2)
+    x, addresses = cm.address(i), np.array([1, -1]).astype(dtype)
+    index = cm.field(addresses, j)
+    for move in (lambda: cm.get(x, i, index), lambda: cm.send(0, index, x, i)):
+        with pytest.raises(cm.AddressError, match=f"address {addresses[1]} is outside"):
+            move()
+
+
+def test_a_sum_does_not_include_the_negative_zero_that_it_replaces():
+    i = cm.Axis("i", 2)
+    sums = cm.send(-0.0, 0, cm.field([-0.0, -0.0], i), i, "add")
+    assert np.signbit(sums.to_numpy()).tolist() == [False, True]
