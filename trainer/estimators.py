@@ -58,7 +58,7 @@ class _Estimator(BaseEstimator):
     def _fit(self, X: np.ndarray, y: np.ndarray, classes: list[str] | None = None, **options: Any) -> Self:
         """For classification y holds positions in `classes`."""
         table = self._table(X).with_targets("y", y)
-        dataset = load(Source(table), holdout=0, scale=self.scale, **options)
+        dataset = load(Source(table), holdout=0, scale=self.scale, lazy=True, **options)
         encoding = replace(dataset.encoding, targets=replace(dataset.encoding.targets, classes=classes))
         given = {part.name: getattr(self, part.name) for part in fields(Settings) if hasattr(self, part.name)}
         seed = self.random_state
@@ -92,9 +92,10 @@ class _Estimator(BaseEstimator):
 
     def _outputs(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self, "model_")
-        inputs = self.model_.encoding.encode(self._table(validate_data(self, X, reset=False, **ARRAYS)))
+        table = self._table(validate_data(self, X, reset=False, **ARRAYS))
+        inputs = self.model_.encoding.encode(table, lazy=True)
         # Each rank predicts alone, so that one of them may do so while the others do not.
-        with self._machine(False):
+        with self._machine(False), cm.observe():
             return self.model_.outputs(inputs)
 
     def __sklearn_tags__(self) -> Tags:

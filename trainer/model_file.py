@@ -14,7 +14,7 @@ import cm_sim as cm
 from cm_sim.files import replacing
 from trainer.data import Encoding
 from trainer.data.formats import DAMAGE
-from trainer.data.rows import Matrix
+from trainer.data.rows import Matrix, select
 from trainer.links import Linked, linked
 from trainer.losses import Loss
 from trainer.network import Layered, Network
@@ -67,7 +67,7 @@ class Model:
         outputs = np.empty((len(inputs), self.widths[-1]))
         step = max(1, VALUES_AT_ONCE // (sum(self.widths) if self.links is None else 8 * len(self.links)))
         for start in range(0, len(inputs), step):
-            rows = inputs[start : start + step]
+            rows = select(inputs, slice(start, start + step))
             pattern = cm.Axis("pattern", len(rows), split=True, varying=True)
             loaded = cm.field(rows, pattern, network.input, dtype=self.weights.dtype)
             outputs[start : start + step] = feedforward(network, weights, loaded).to_numpy(

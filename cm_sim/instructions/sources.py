@@ -29,7 +29,7 @@ from cm_sim.instructions.checks import check_axis
 from cm_sim.words import INDEX, REAL
 
 KEY = np.dtype(np.uint64)
-LOAD_BYTES = 1 << 24
+LOAD_VALUES = 1 << 18  # read at once; if they are made as they are read, they are still in the cache
 
 
 def field(values: Any, *axes: Axis, dtype: DTypeLike | None = None) -> Field:
@@ -53,7 +53,7 @@ def field(values: Any, *axes: Axis, dtype: DTypeLike | None = None) -> Field:
     if axes:
         rows, *others = (world.positions(axis) for axis in axes)
         columns = (slice(None), *(slice(part.start, part.stop) for part in others))
-        step = max(1, LOAD_BYTES // max(1, data[:1].nbytes))
+        step = max(1, LOAD_VALUES // max(1, data[:1].size))
         for at in range(0, len(rows), step):
             part = rows[at : at + step]
             data[at : at + step] = np.asarray(values[part.start : part.stop])[columns]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from trainer.data.rows import LazyRows, Matrix, chunks
 from trainer.data.sampling import Holdout
 from trainer.data.scaling import Moments, input_factors
-from trainer.data.table import MISSING, DataError, Table, counted, listing
+from trainer.data.table import MISSING, DataError, Table, counted, listing, ordinary
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,14 @@ class Inputs:
     @property
     def width(self) -> int:
         return len(self.numeric) + len(self.flagged) + sum(map(len, self.categories.values()))
+
+    @cached_property
+    def scaled(self) -> bool:
+        return any(self.offset) or set(self.factor) != {1.0}
+
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        return np.array(self.fill), np.array(self.offset), np.array(self.factor)
 
     @classmethod
     def fit(
@@ -64,8 +73,8 @@ class Inputs:
         """`columns` says where the table has each of `names`; None is a sparse table's column of zeros."""
         numeric = columns[: len(self.numeric)]
         places = [k for k, column in enumerate(numeric) if column is not None]
-        present = [column for column in numeric if column is not None]
-        for each in present:
+        present = np.array([column for column in numeric if column is not None], int)
+        for each in present.tolist() if table.words else ():
             table.require_numbers(each)
         lookups = []
         for column, known in zip(columns[len(numeric) :], self.categories.values(), strict=True):
@@ -80,20 +89,23 @@ class Inputs:
                         f"training, so it counts as no category ({counted(new.size, 'such row')})."
                     )
             lookups.append((codes, np.arange(len(known))))
-        fill, offset, factor = np.array(self.fill), np.array(self.offset), np.array(self.factor)
+        fill, offset, factor = self._arrays
 
         def fetch(part: np.ndarray) -> np.ndarray:
-            values = table.block(rows[part], present)
+            stored = table.stored(rows[part], present)
+            complete = ordinary(stored)
+            values = stored.astype(np.float64, order="C") if complete else table.block(rows[part], present)
             if len(present) < len(numeric):
                 values, given = np.zeros((len(part), len(numeric))), values
                 values[:, places] = given
-            gaps = np.isnan(values)
-            if gaps.any():
-                np.copyto(values, fill, where=gaps)
-            flags = [gaps[:, self.flagged], *(codes[part, None] == each for codes, each in lookups)]
-            encoded = np.concatenate([values, *flags], axis=1) if self.width > len(numeric) else values
-            encoded -= offset
-            encoded *= factor
+            flags = [np.isnan(values[:, self.flagged])] if self.flagged else []
+            flags += [codes[part, None] == each for codes, each in lookups]
+            if not complete:
+                np.copyto(values, fill, where=np.isnan(values))
+            encoded = np.concatenate([values, *flags], axis=1) if flags else values
+            if self.scaled:
+                encoded -= offset
+                encoded *= factor
             return encoded
 
         return LazyRows((len(rows), self.width), fetch)
@@ -204,42 +216,51 @@ class Encoding:
         """For two classes: one output, which is 1 for the second."""
         return replace(self, targets=replace(self.targets, offset=[0.0], spread=[1.0]))
 
+    @cached_property
+    def _layouts(self) -> list[dict[str, int]]:
+        """Each column's position in a table with them all, in one without the targets, and in one of inputs."""
+        targets, used = set(self.targets.names), set(self.inputs.names)
+        untargeted = [name for name in self.columns if name not in targets]
+        layouts = (self.columns, untargeted, [name for name in self.columns if name in used])
+        return [{name: column for column, name in enumerate(layout)} for layout in layouts]
+
     def locate(self, table: Table, names: Sequence[str]) -> list[int | None]:
         """Where another table has those columns: by name if both have headers, and otherwise by position."""
         if self.named and table.named:
             found = [table.find(name) for name in names]
             if table.sparse:
                 return found
-            absent = [name for name, column in zip(names, found, strict=True) if column is None]
         else:
-            untargeted = [name for name in self.columns if name not in self.targets.names]
-            used = set(self.inputs.names)
-            layouts = (self.columns, untargeted, [name for name in self.columns if name in used])
-            layout = next((layout for layout in layouts if len(layout) == len(table.names)), None)
+            layout = next((layout for layout in self._layouts if len(layout) == len(table.names)), None)
             if table.sparse or layout is None:
                 raise DataError(
                     f"{table.source} has {counted(len(table.names), 'column')}, where the training data had "
-                    f"{len(untargeted):,} and the target; give the same columns, in the same format"
+                    f"{len(self._layouts[1]):,} and the target; give the same columns, in the same format"
                 )
-            exact = {name: column for column, name in enumerate(layout)}
-            found, absent = [exact.get(name) for name in names], [name for name in names if name not in exact]
-        if absent:
+            found = [*map(layout.get, names)]
+        if None in found:
+            absent = [name for name, column in zip(names, found, strict=True) if column is None]
             raise DataError(
                 f"{table.source} lacks the training data's column {listing(absent)}; "
                 f"it has {listing(table.names)}"
             )
         return found
 
-    def encode(self, table: Table, rows: np.ndarray | None = None, notes: list[str] | None = None) -> Matrix:
-        """The inputs for those rows (by default all): lazy if the table is, and bool if all 0 or 1."""
+    def encode(
+        self, table: Table, rows: np.ndarray | None = None, notes: list[str] | None = None, lazy: bool = False
+    ) -> Matrix:
+        """The inputs for those rows (by default all): lazy if the table is, and bool if unscaled and all 0 or 1.
+
+        `lazy` suits rows that will be read once: scaled inputs are then encoded on their way to the machine.
+        """
         rows = np.arange(len(table)) if rows is None else rows
         columns = self.locate(table, self.inputs.names)
-        lazy = self.inputs.encode(table, rows, columns, [] if notes is None else notes)
-        if isinstance(table.numbers, LazyRows) or lazy.large:
-            return lazy
-        inputs = lazy[:]
-        unscaled = not any(self.inputs.offset) and set(self.inputs.factor) == {1.0}
-        return inputs.astype(bool) if unscaled and ((inputs == 0) | (inputs == 1)).all() else inputs
+        encoded = self.inputs.encode(table, rows, columns, [] if notes is None else notes)
+        if isinstance(table.numbers, LazyRows) or encoded.large or (lazy and self.inputs.scaled):
+            return encoded
+        inputs = encoded[:]
+        bits = (((part := inputs[chunk]) == part.astype(bool)).all() for chunk in chunks(*inputs.shape))
+        return inputs.astype(bool) if not self.inputs.scaled and all(bits) else inputs
 
     def classify(self, outputs: np.ndarray) -> np.ndarray:
         """The class number that each row of outputs stands for."""

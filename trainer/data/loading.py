@@ -59,11 +59,12 @@ def load(
     dialect: Dialect | None = None,
     encoding: Encoding | None = None,
     one_class: bool = False,
+    lazy: bool = False,
 ) -> Dataset:
     """Read, split and encode data. The arguments are the options of `cmsim train`; see docs/data.md.
 
     `encoding` is a saved model's, to be used instead of fitting one. `one_class` allows a target that
-    never varies, which is a mistake if the aim is to train.
+    never varies, which is a mistake if the aim is to train. `lazy` is that of `Encoding.encode`.
     """
     _check(scale, task, holdout, test, test_labels)
     if not isinstance(source, Source):
@@ -121,16 +122,16 @@ def load(
             encoding = encoding.with_single_output()
 
     encoding = replace(encoding, holdout=chosen)
-    train = _split(table, rows, targets, encoding, notes)
+    train = _split(table, rows, targets, encoding, notes, lazy)
     if class_weights is not None:
         train = replace(train, weights=row_weights(class_weights, train.labels, encoding.classes))
         notes.append("Errors are weighted by class.")
-    testing = _split(table, held, targets, encoding, notes) if len(held) else None
+    testing = _split(table, held, targets, encoding, notes, lazy) if len(held) else None
     if tested:
         notes += tested.notes
         columns = _target_columns(tested, encoding)
         test_rows = _answered(_answers(tested), columns, literal, notes)
-        testing = _split(tested, test_rows, columns, encoding, notes)
+        testing = _split(tested, test_rows, columns, encoding, notes, lazy)
     origin = "held out" if not tested else "test rows" if test is None else f"test rows from {test}"
     summary = _summary(source, encoding, train, testing, origin)
     return Dataset(
@@ -167,8 +168,7 @@ def _check(scale: str | None, task: str, holdout: float | None, test: object, te
 def _refuse_changes(
     encoding: Encoding, answers: Table, targets: list[int], target: Columns, task: str, **options: object
 ) -> None:
-    scaled = any(encoding.inputs.offset) or set(encoding.inputs.factor) != {1.0}
-    if options["scale"] == ("auto" if scaled else "none"):
+    if options["scale"] == ("auto" if encoding.inputs.scaled else "none"):
         del options["scale"]
     changed = [name for name, value in options.items() if value is not None]
     changed += ["target"] * (answers.columns(target, "--target") not in ([], targets))
@@ -205,8 +205,10 @@ def _answered(table: Table, targets: list[int], literal: bool, notes: list[str])
     return rows
 
 
-def _split(table: Table, rows: np.ndarray, targets: list[int], encoding: Encoding, notes: list[str]) -> Split:
-    inputs = encoding.encode(table, rows, notes)
+def _split(
+    table: Table, rows: np.ndarray, targets: list[int], encoding: Encoding, notes: list[str], lazy: bool
+) -> Split:
+    inputs = encoding.encode(table, rows, notes, lazy)
     outputs, labels = encoding.targets.encode(_answers(table), rows, targets)
     return Split(
         inputs, outputs if isinstance(inputs, LazyRows) or outputs.large else outputs[:], rows, labels

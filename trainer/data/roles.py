@@ -11,6 +11,7 @@ from trainer.data.table import DataError, Table, simplified
 
 MOST_CATEGORIES = 1000
 FEW = 20
+REMEDY = "correct it, leave the cell empty, or use --categorical {0} or --ignore {0}"
 DIGITS = re.compile(r"[-+]?[\d.,\s']*\d")
 QUANTITY = re.compile(r"[^\w\s]{0,2}\s?\d[\d.,\s']*\D{0,12}")  # 12 kg, $1,200, 40%
 
@@ -52,11 +53,9 @@ def input_roles(
     """The columns of numbers and those of categories. Those that only tell rows apart go to `notes`."""
     numeric, categories = [], []
     for column in columns:
-        name = table.names[column]
-        remedy = f"correct it, leave the cell empty, or use --categorical {name} or --ignore {name}"
         if column in categorical:
             categories.append(column)
-        elif holds_categories(table, column, remedy):
+        elif column in table.words and holds_categories(table, column, REMEDY.format(table.names[column])):
             if len(table.labels(column)[0]) > max(FEW, len(table) // 2):
                 notes.append(f"Left out {table.title(column)}, whose text differs in most rows.")
             else:

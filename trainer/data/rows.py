@@ -19,14 +19,14 @@ def chunks(rows: int, columns: int) -> Iterator[slice]:
 
 
 class LazyRows:
-    """A read-only matrix. Indexing its rows gives an ndarray, which `fetch(row numbers)` fills in chunks."""
+    """A read-only matrix. Indexing its rows gives a new ndarray, which `fetch(row numbers)` fills in chunks."""
 
     ndim = 2
 
     def __init__(
         self, shape: tuple[int, int], fetch: Callable[[np.ndarray], np.ndarray], dtype: DTypeLike = np.float64
     ) -> None:
-        self.shape, self.dtype, self._fetch = shape, np.dtype(dtype), fetch
+        self.shape, self.dtype, self.fetch = shape, np.dtype(dtype), fetch
 
     @property
     def large(self) -> bool:
@@ -43,9 +43,12 @@ class LazyRows:
             return self[rows[None]][(0, *rest)]
         if rows.dtype == bool:
             rows = np.flatnonzero(rows)
-        result = np.empty((len(rows), self.shape[1]), self.dtype)
-        for chunk in chunks(*result.shape):
-            result[chunk] = self._fetch(rows[chunk])
+        if 0 < len(rows) * self.shape[1] <= CHUNK_VALUES:
+            result = np.ascontiguousarray(self.fetch(rows), self.dtype)
+        else:
+            result = np.empty((len(rows), self.shape[1]), self.dtype)
+            for chunk in chunks(*result.shape):
+                result[chunk] = self.fetch(rows[chunk])
         return result[(slice(None), *rest)]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
@@ -55,8 +58,9 @@ class LazyRows:
 Matrix = np.ndarray | LazyRows
 
 
-def select(matrix: Matrix, rows: np.ndarray) -> Matrix:
+def select(matrix: Matrix, rows: np.ndarray | slice) -> Matrix:
     """Those rows of a matrix, lazy if it is."""
     if isinstance(matrix, LazyRows):
-        return LazyRows((len(rows), matrix.shape[1]), lambda part: matrix[rows[part]], matrix.dtype)
+        chosen = np.arange(*rows.indices(len(matrix))) if isinstance(rows, slice) else rows
+        return LazyRows((len(chosen), matrix.shape[1]), lambda part: matrix.fetch(chosen[part]), matrix.dtype)
     return matrix[rows]

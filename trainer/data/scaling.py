@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainer.data.rows import chunks
-from trainer.data.table import Table
+from trainer.data.table import Table, ordinary
 
 
 @dataclass(frozen=True)
@@ -26,19 +26,39 @@ class Moments:
         count, mean, squares = np.zeros((3, len(columns)))
         low, high = np.full((2, len(columns)), np.nan)
         for chunk in chunks(len(rows), len(columns)):
-            block = table.block(rows[chunk], columns)
-            low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
-            gaps = np.isnan(block)
+            values = table.stored(rows[chunk], columns)
+            least, most = _extremes(np.minimum, values), _extremes(np.maximum, values)
+            if ordinary(least) and ordinary(most):
+                block, gaps = values.astype(np.float64, order="C"), np.zeros((0, len(columns)), bool)
+            else:
+                block = table.block(rows[chunk], columns)
+                least, most, gaps = _extremes(np.fmin, block), _extremes(np.fmax, block), np.isnan(block)
+            low, high, missing = np.fmin(low, least), np.fmax(high, most), np.flatnonzero(gaps)
             added = len(block) - gaps.sum(axis=0)
-            block[gaps] = 0
-            centre = block.sum(axis=0) / np.maximum(added, 1)
+            block.put(missing, 0)
+            centre = _totals(block) / np.maximum(added, 1)
             block -= centre
-            block[gaps] = 0
+            block.put(missing, 0)
             share = added / np.maximum(count + added, 1)
-            squares += np.square(block, out=block).sum(axis=0) + (centre - mean) ** 2 * count * share
+            squares += _totals(block, block) + (centre - mean) ** 2 * count * share
             mean += (centre - mean) * share
             count += added
         return cls(count, mean, squares, np.nan_to_num(high - low))
+
+
+def _extremes(choose: np.ufunc, values: np.ndarray) -> np.ndarray:
+    """Of each column. NumPy pays for each row that it reduces, so short rows are first taken half against half."""
+    while len(values) > values.shape[1] + 16:
+        half = (len(values) + 1) // 2
+        values = choose(values[:half], values[-half:])
+    return choose.reduce(values)
+
+
+def _totals(*factors: np.ndarray) -> np.ndarray:
+    """Each column's sum of products, without storing them. A lone column is summed in pairs, which rounds less."""
+    if factors[0].shape[1] == 1:
+        return np.prod(factors, axis=0).sum(axis=0)
+    return np.einsum(",".join(["ij"] * len(factors)) + "->j", *factors)
 
 
 def input_factors(moments: Moments, shares: np.ndarray, rows: int) -> np.ndarray:

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -65,8 +65,20 @@ def factorize(cells: Sequence[str]) -> tuple[list[str], np.ndarray]:
 
 def _as_slice(positions: np.ndarray) -> slice | np.ndarray:
     """Consecutive positions as a slice, which selects without copying."""
-    consecutive = len(positions) and positions[0] >= 0 and (np.diff(positions) == 1).all()
+    ends = len(positions) and positions[0] >= 0 and positions[-1] - positions[0] == len(positions) - 1
+    consecutive = ends and not np.count_nonzero(positions[1:] <= positions[:-1])
     return slice(positions[0], positions[-1] + 1) if consecutive else positions
+
+
+def ordinary(values: np.ndarray) -> bool:
+    """Whether none is missing or too large."""
+    return not values.size or -LARGEST <= float(values.min()) <= float(values.max()) <= LARGEST
+
+
+@lru_cache(maxsize=8)
+def numbered(count: int, prefix: str = "") -> tuple[str, ...]:
+    """Names for columns that have none."""
+    return tuple(f"{prefix}{k}" for k in range(count))
 
 
 @dataclass(eq=False)
@@ -87,7 +99,7 @@ class Table:
 
     @classmethod
     def of_cells(cls, source: str, cells: np.ndarray, decimal: str = ".") -> Table:
-        table = cls(source, [str(k) for k in range(cells.shape[1])], numbers := np.empty(cells.shape))
+        table = cls(source, [*numbered(cells.shape[1])], numbers := np.empty(cells.shape))
         table.text = lambda column: cells[:, column]
         for column, texts in enumerate(cells.T):
             try:
@@ -118,7 +130,7 @@ class Table:
             table = cls.of_cells(source, np.strings.strip(np.asarray(flat).astype(TEXT)))
         else:
             table = cls(source, [], flat)
-        table.names = [f"{prefix}{k}" for k in range(flat.shape[1])]
+        table.names = [*numbered(flat.shape[1], prefix)]
         table.shaped(array.shape)
         return table
 
@@ -171,8 +183,8 @@ class Table:
         found = []
         for item in (str(item).strip() for item in wanted):
             column, count = self.find(item), len(self.names)
-            numbered = not self.sparse and re.fullmatch(r"-?\d{1,9}", item)
-            if column is None and numbered and -count <= int(item) < count:
+            is_number = not self.sparse and re.fullmatch(r"-?\d{1,9}", item)
+            if column is None and is_number and -count <= int(item) < count:
                 column = int(item) % count
             if column is None:
                 choices = [f"one of {listing(self.names, 12)}"] * self.named
@@ -191,15 +203,20 @@ class Table:
                 remedy = "save numbers without thousands separators, or name the decimal mark with --decimal"
             raise DataError(f"{self.place(row, column)}: {cell[:40]!r} is not a number; {remedy}")
 
-    def block(self, rows: np.ndarray, columns: Sequence[int]) -> np.ndarray:
-        """A float64 copy of those rows and columns, with NaN for missing values."""
-        block, wanted = np.empty((len(rows), len(columns))), _as_slice(np.asarray(columns, int))
+    def stored(self, rows: np.ndarray, columns: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Those rows and columns in their own type, unchecked. It may be a view."""
+        chosen, wanted = _as_slice(rows), _as_slice(np.asarray(columns, int))
+        if isinstance(self.numbers, np.ndarray) and slice in (type(chosen), type(wanted)):
+            return self.numbers[chosen, wanted]
+        values = np.empty((len(rows), len(columns)), self.numbers.dtype)
         for chunk in chunks(len(rows), len(self.names)):
-            block[chunk] = self.numbers[_as_slice(rows[chunk])][:, wanted]
-        if (
-            np.fmax.reduce(block, None, initial=0) > LARGEST
-            or np.fmin.reduce(block, None, initial=0) < -LARGEST
-        ):
+            values[chunk] = self.numbers[rows[chunk]][:, wanted]
+        return values
+
+    def block(self, rows: np.ndarray, columns: Sequence[int] | np.ndarray) -> np.ndarray:
+        """A float64 copy of those rows and columns, with NaN for missing values."""
+        block = self.stored(rows, columns).astype(np.float64, order="C")
+        if not ordinary(block) and (np.abs(block) > LARGEST).any():
             row, column = np.argwhere(np.abs(block) > LARGEST)[0]
             raise DataError(
                 f"{self.place(rows[row], columns[column])}: {block[row, column]} is beyond {LARGEST:g} in "
