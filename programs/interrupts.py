@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-REPEAT_SECONDS = 0.5
+REPEAT_SECONDS = 0.02
 
 
 @contextmanager
@@ -25,17 +25,23 @@ def insistent() -> Iterator[None]:
         raise KeyboardInterrupt
 
     def repeat(number: int, frame: FrameType | None) -> None:
-        if not isinstance(sys.exception(), KeyboardInterrupt):  # or else it is being cleaned up after
+        if sys.exception() is None:  # or else the job may be cleaning up after it
             signal.raise_signal(signal.SIGINT)
+
+    def complain(dropped: Any) -> None:
+        if dropped.exc_type is not KeyboardInterrupt:
+            hook(dropped)
 
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a shell's background job
         yield
         return
     before = signal.signal(signal.SIGINT, interrupt), signal.signal(signal.SIGALRM, repeat)
+    hook, sys.unraisablehook = sys.unraisablehook, complain
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+        sys.unraisablehook = hook
         signal.signal(signal.SIGINT, before[0])
         signal.signal(signal.SIGALRM, before[1])
 

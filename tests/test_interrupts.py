@@ -34,5 +34,6 @@ ENDLESS = "parity:2 --optimizer backprop --tau 0 --epsilon 0 --epochs 1000000000
 )
 def test_a_dropped_interrupt_is_repeated(launch, line, ranks):
     done = launch("python", "-c", SCRIPT, *line.split(), ranks=ranks, timeout=60, check=False)
-    assert done.returncode == 130 and "cmsim: interrupted" in done.stderr
+    assert done.returncode == 130 and done.stderr.count("cmsim: interrupted") == 1
+    assert "Traceback" not in done.stderr and "Abort" not in done.stderr
     assert ("add --resume --out runs/" in done.stderr) == line.startswith(("compare", "reproduce"))

@@ -7,6 +7,7 @@ good order. Otherwise one of them says what happened and aborts the job.
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import time
 from typing import Any, NamedTuple
@@ -109,7 +110,7 @@ def leave(status: int, message: str) -> None:
             break
         time.sleep(min(0.0002 + waited / 20, 0.02))
     if not orderly:
-        time.sleep(GRACE if ours else min(GRACE * job.rank, 2.0))
+        _linger(ours, GRACE if ours else min(GRACE * job.rank, 2.0))
     heard = {farewell.rank: farewell for each in ours for farewell in each.listen()}
     farewells = list(heard.values()) or [Farewell(job.rank, 0, status, message)]
     speaker = _speaker(farewells)
@@ -124,4 +125,13 @@ def leave(status: int, message: str) -> None:
         time.sleep(2.0)  # the speaker ends this rank, unless it has died meanwhile
     say(account(farewells, job.size))
     time.sleep(GRACE / 2)  # launchers drop output that is still in flight
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the library's own notice would only bury ours
     job.Abort(speaker.status or 1)
+
+
+def _linger(ours: list[Company], seconds: float) -> None:
+    """Wait for late farewells. MPI moves messages only when it is called, so one look can miss them."""
+    for _ in range(10):
+        time.sleep(seconds / 10)
+        for each in ours:
+            each.listen()
