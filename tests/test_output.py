@@ -104,6 +104,16 @@ def test_a_full_disk_leaves_the_old_files(write, monkeypatch):
     assert contents() == before
 
 
+def test_a_closed_pipe_does_not_cost_the_model(monkeypatch):
+    def closed(*_):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("programs.training.report.report", closed)
+    with pytest.raises(BrokenPipeError):
+        run("train", "--out", "out")
+    assert Path("out/model.npz").exists()
+
+
 def test_racing_writers_do_not_mix():
     with replacing("file") as first:
         first.write(b"the last to finish")

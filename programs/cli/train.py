@@ -124,17 +124,16 @@ def command(
             "train_rows": len(dataset.train),
             "test_rows": len(dataset.test) if dataset.test else 0,
         }
-        if speaks:
-            text = (
-                json.dumps(document)
-                if as_json
-                else report.report(result, host.report(), document["measured"])
-            )
-            print(text, flush=True)
-        if out is not None:
-            model = Model.of(result, dataset.encoding)
-            on_rank_zero(lambda: folder.write(out, document, model, result, host.report()))
-            status.say(f"The model, history and plots are in {out}.")
+        try:
+            if speaks and as_json:
+                print(json.dumps(document), flush=True)
+            elif speaks:
+                print(report.report(result, host.report(), document["measured"]), flush=True)
+        finally:  # a closed pipe, as after `| head`, must not cost the model
+            if out is not None:
+                model = Model.of(result, dataset.encoding)
+                on_rank_zero(lambda: folder.write(out, document, model, result, host.report()))
+                status.say(f"The model, history and plots are in {out}.")
     if result.interrupted:
         resumable = checkpoints is not None and checkpoints.current
         status.say(
