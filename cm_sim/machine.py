@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from cm_sim import costs
 from cm_sim.context import CURRENT, Context, current
 from cm_sim.costs.ledger import Ledger
+from cm_sim.costs.saved import RUN_FORMAT
 from cm_sim.engine.interpreter import Interpreter
 from cm_sim.errors import MachineError
 from cm_sim.files import replace_text
@@ -20,8 +21,6 @@ from cm_sim.ranks.world import Traffic, World
 
 if TYPE_CHECKING:
     from typing import Self
-
-RUN_FORMAT = 1
 
 
 class Machine:

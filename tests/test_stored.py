@@ -52,6 +52,12 @@ def test_a_run_is_priced_with_all_its_instructions(path):
     assert all(priced["seconds"] > 0 for priced in run("cost", path, "--machine", "all"))
 
 
+def test_a_run_of_a_later_format_is_refused_by_its_number(tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps(cm.Machine().to_dict() | {"format": 1000}))
+    with pytest.raises(cm.MachineError, match="has format 1000"):
+        run("cost", tmp_path)
+
+
 @each("machines/*.toml")
 def test_a_machine_file_prices_a_run(path):
     (priced,) = run("cost", path.parents[1] / "table", "--machine", path)

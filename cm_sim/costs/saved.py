@@ -13,6 +13,7 @@ from cm_sim.costs.layout import size
 from cm_sim.costs.ledger import Grid, Ledger, Totals
 from cm_sim.errors import MachineError
 
+RUN_FORMAT = 1
 MOST_AXES = 64
 LARGEST_COUNT = 2**100  # products of such counts with any constant stay finite
 
@@ -32,6 +33,8 @@ def load_run(path: str | os.PathLike[str]) -> SavedRun:
         document = json.loads(file.read_bytes())
     except (ValueError, RecursionError) as error:
         raise MachineError(f"{file} is not a saved run, which is JSON ({error})") from error
+    if isinstance(document, dict) and (version := document.get("format", RUN_FORMAT)) != RUN_FORMAT:
+        raise MachineError(f"{file} has format {version!r}, and this release reads format {RUN_FORMAT}")
     if not isinstance(document, dict) or not isinstance(document.get("ledger"), dict):
         raise MachineError(f"{file} holds no ledger; save a run with --out, or with Machine.save(path)")
     try:
