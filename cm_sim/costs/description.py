@@ -70,7 +70,8 @@ class Description(NamedTuple):
         return self.model(values, self.processors, self.power_of_two_vp_ratio)
 
 
-def built_in_machines() -> dict[str, Path]:
+@cache
+def built_in_machines() -> Mapping[str, Path]:
     """The machines that come with the package, and their files."""
     return {path.stem: path for path in sorted(_FOLDER.glob("*.toml"))}
 
