@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 import cm_sim as cm
+from cm_sim.costs import format_seconds
 from cm_sim.costs.text import printable
 from cm_sim.files import replace_text
 from programs.cli.data_options import DataRequest, data_options
@@ -90,7 +91,7 @@ def command(
         f"Model {model}, {settings['metric']} metric. Mean distance: {space.means[0]:.4g} between inputs, "
         f"{space.means[1]:.4g} between outputs. Distances were {'stored' if space.stored else 'recomputed'}.",
         str(host.report()),
-        f"Measured on this host: {seconds:.2f} s.",
+        f"Measured on this host: {format_seconds(seconds)}.",
     ]
     click.echo("\n\n".join(summary), err=True)
     if saved:

@@ -109,7 +109,7 @@ def _check_memory(size: int, each: int) -> None:
 
 def _host(run: Run) -> str:
     ranks, threads = (run.document["measured"][key] for key in ("ranks", "threads"))
-    return f"Measured on this host, {ranks} rank{'s' * (ranks > 1)} of {threads} thread{'s' * (threads > 1)}"
+    return f"Measured on this host, {ranks} rank{'s' * (ranks > 1)} x {threads} thread{'s' * (threads > 1)}"
 
 
 def _account(run: Run) -> str:

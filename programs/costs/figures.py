@@ -26,7 +26,7 @@ def processor_axis(panel: Axes) -> None:
 
 def scaling(all_series: Sequence[Series], path: Path) -> None:
     """Curves over every power of two up to a million. A ring marks where more processors stop helping."""
-    labels = ["modelled seconds", "speed-up", "efficiency", "communication's share of the time"]
+    labels = ["modelled seconds", "speed-up", "efficiency", "communication's share"]
     if any(series.connection_updates for series in all_series):
         labels.append("updates a modelled second")
     labels.append("bytes for each processor")
@@ -44,7 +44,7 @@ def scaling(all_series: Sequence[Series], path: Path) -> None:
             knee = POWERS_OF_TWO.index(series.scaling.knee.processors)
             for panel, curve in zip(panels, curves, strict=False):
                 ring = {"marker": "o", "markevery": [knee], "markersize": 7, "fillstyle": "none"}
-                panel.plot(POWERS_OF_TWO, curve, label=printable(series.label), **ring)  # type: ignore[arg-type]
+                panel.plot(POWERS_OF_TWO, curve, **ring)  # type: ignore[arg-type]
         for place, (panel, label) in enumerate(zip(panels, labels, strict=False)):
             processor_axis(panel)
             panel.set_ylabel(label)
@@ -54,7 +54,9 @@ def scaling(all_series: Sequence[Series], path: Path) -> None:
                 panel.set_yscale("log")
         for panel in panels[len(labels) :]:
             panel.set_axis_off()
-        panels[0].legend(panels[0].lines, [printable(series.label) for series in all_series])
+        names = [printable(series.label) for series in all_series]
+        title = "A ring marks where more processors stop helping, or the end of the range"
+        panels[0].figure.legend(panels[0].lines, names, loc="outside lower center", ncols=6, title=title)
 
 
 def breakdown(all_series: Sequence[Series], path: Path) -> None:
