@@ -169,3 +169,11 @@ def test_the_fast_parser_agrees_with_the_general_one(read, monkeypatch):
     monkeypatch.setattr(delimited, "_plain", lambda *_: None)
     for content, expected in zip(contents, fast, strict=True):
         assert outcome(content) == expected, content
+
+
+@pytest.mark.parametrize("row", [3, 30, 700])
+def test_a_gap_is_found_however_late_it_comes(read, row):
+    rows = [["NA" if k == row else k, k % 2] for k in range(800)]
+    inputs = read(text([["x", "y"], *rows])).train.inputs
+    assert np.flatnonzero(inputs[:, 1]).tolist() == [row]
+    np.testing.assert_array_equal(np.delete(inputs[:, 0], row), np.delete(np.arange(800), row))

@@ -6,15 +6,16 @@ import csv
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from itertools import chain, count, islice
+from itertools import chain, compress, count, islice
 from typing import Any
 
 import numpy as np
 
+from trainer.data.headers import is_number, names_columns
 from trainer.data.rows import CHUNK_VALUES
-from trainer.data.table import TEXT, DataError, Table, counted, listing, number, simplified
+from trainer.data.table import EVERY, TEXT, DataError, Table, counted, listing, numbered, simplified
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "bar": "|", "space": " "}
 SAMPLE_LINES = 500
@@ -87,16 +88,19 @@ def _records(source: str, lines: Iterable[str], delimiter: str, strict: bool = T
 
 def _delimiter(source: str, head: list[str]) -> str:
     """The delimiter that cuts most lines into equally many cells."""
-    agreement = {}
-    text = "".join(head)
-    for delimiter in (name for name, mark in DELIMITERS.items() if mark in text.replace("\t", "\t ")):
+    agreement: dict[str, float] = {}
+    text = "".join(head).replace("\t", "\t ")
+    present = [name for name, mark in DELIMITERS.items() if mark in text]
+    if present == ["comma"]:
+        return "comma"
+    for delimiter in present:
+        # Spaces also stand inside text and after other delimiters, so they are the last resort.
+        if delimiter == "space" and agreement.keys() - {"tab"}:
+            break
         widths = Counter(len(cells) for _, cells in _records(source, head, delimiter, strict=False))
         usual = max((rows for width, rows in widths.items() if width > 1), default=0)
         if usual and usual >= widths[1]:
             agreement[delimiter] = usual / widths.total()
-    # Spaces also stand inside text and after other delimiters, so they are the last resort.
-    if agreement.keys() - {"tab", "space"}:
-        agreement.pop("space", None)
     return max(agreement, key=agreement.__getitem__, default="comma")
 
 
@@ -109,15 +113,6 @@ def _width(sample: list[Record]) -> int:
     return width
 
 
-def _value(cell: str) -> float | None:
-    return number(cell.strip().replace(",", "."))
-
-
-def _is_number(cell: str) -> bool:
-    value = _value(cell)
-    return value is not None and not np.isnan(value)
-
-
 def _start(
     source: str, sample: list[Record], width: int, header: bool | None, expected: Sequence[str]
 ) -> tuple[int, bool]:
@@ -127,62 +122,27 @@ def _start(
         return len(cells) >= width and not "".join(cells[width:]).strip()
 
     def is_header(start: int) -> bool:
-        below = [cells[:width] for _, cells in sample[start + 1 :] if fits(cells)]
+        below = [sample[k][1] for k in fitting if k > start]
         line, cells = sample[start]
         return (
-            _is_header(f"{source}, line {line}", cells[:width], below, expected) if header is None else header
+            names_columns(f"{source}, line {line}", cells[:width], below, expected)
+            if header is None
+            else header
         )
 
-    fitting = [k for k, (_, cells) in enumerate(sample) if fits(cells)] or [0]
+    fitting = [k for k, (_, cells) in enumerate(sample) if fits(cells)]
     # A spreadsheet pads its title with empty cells. So may a row of data be, but no header follows that.
     full = next((k for k in fitting if 2 * sum(bool(cell.strip()) for cell in sample[k][1]) > width), None)
-    titled = full is not None and full != fitting[0] and not any(map(_is_number, sample[full][1]))
-    start = full if full is not None and titled and is_header(full) else fitting[0]
+    top = fitting[0] if fitting else 0
+    titled = full is not None and full != top and not any(map(is_number, sample[full][1]))
+    start = full if full is not None and titled and is_header(full) else top
     has_header = is_header(start)
     for line, cells in sample[:start]:
         remark = len(cells) == 1 or cells[0].startswith("#")
-        prose = not any(map(_is_number, cells)) and abs(len(cells) - width) > 1
+        prose = not any(map(is_number, cells)) and abs(len(cells) - width) > 1
         if not (has_header or remark or prose):
             raise _ragged(source, line, cells, width)
     return start, has_header
-
-
-def _is_header(place: str, first: list[str], below: list[list[str]], expected: Sequence[str]) -> bool:
-    known = {simplified(name) for name in expected if _value(name) is None}
-    if any(simplified(cell) in known for cell in first):
-        return True
-    if not below:
-        return not expected and not any(map(_is_number, first))
-    below = below[: max(20, 20_000 // len(first))]
-    columns = [[cell.strip() for cell in column] for column in zip(*below, strict=True)]
-    numeric = [
-        sum(map(_is_number, cells[:30])) > sum(_value(cell) is None for cell in cells[:30])
-        for cells in columns
-    ]
-    above_numbers = [cell for cell, is_numeric in zip(first, numeric, strict=True) if is_numeric]
-    words = any(_value(cell) is None for cell in above_numbers)
-    values = [_value(cell) for cell in first if _is_number(cell)]
-    steps = np.diff(np.array(values))
-    counting, rising = (steps.size > 0 and bool(rule.all()) for rule in (steps == 1, steps > 0))
-    if words and (not any(map(_is_number, above_numbers)) or counting):
-        return True
-    if counting and values[0] == 0 and len(values) > 2:
-        # Columns that were never named are saved as 0, 1, 2, ...
-        if len(values) > 5 or any(re.search(r"\d[.,]\d", cell) for cells in columns for cell in cells):
-            return True
-    elif not words:
-        recurring = [cell.strip() in cells for cell, cells in zip(first, columns, strict=True)]
-        # A word that stands above a few repeated labels, and is none of them.
-        odd = any(
-            _value(cell) is None and not recurs and 2 * len(set(cells)) <= len(cells)
-            for cell, recurs, cells in zip(first, recurring, columns, strict=True)
-        )
-        # Rising numbers beside such a word may be years or wavelengths that name their columns.
-        if (any(numeric) and not (odd and rising)) or expected or 2 * sum(recurring) > len(first):
-            return False
-        if odd and not any(numeric) and not any(recurring):
-            return True
-    raise DataError(f"{place} could be column names or data; say which with --header or --no-header")
 
 
 def _ragged(source: str, line: int, cells: list[str], width: int) -> DataError:
@@ -195,38 +155,57 @@ def _ragged(source: str, line: int, cells: list[str], width: int) -> DataError:
 
 def _plain(source: str, lines: list[str], delimiter: str, sample: list[Record], width: int) -> Table | None:
     """The table by NumPy's parser, which is several times as fast; None if it holds anything unusual."""
-    numbers = [k for k in range(sample[0][0], len(lines) + 1) if not lines[k - 1].isspace()]
-    body = [lines[k - 1] for k in numbers]
+    lines = lines[sample[0][0] - 1 :]
+    filled = ~np.fromiter(map(str.isspace, lines), bool, len(lines))
+    body = list(compress(lines, filled.tolist()))
     quoted = re.compile(r'(?<![^{0}])"[^"\t]*"(?![^{0}\n])'.format(DELIMITERS[delimiter]))
-    stray_quotes = any('"' in line and '"' in quoted.sub("", line) for line in body)
+    stray_quotes = any('"' in quoted.sub("", line) for line in body if '"' in line)
     if stray_quotes or any(len(cells) != width for _, cells in sample):
         return None
-    seen: dict[int, dict[str, int]] = {}  # for columns that are not all numbers, a code for each cell
-    for column, cells in enumerate(zip(*(cells for _, cells in sample), strict=True)):
-        try:
-            np.array(cells, np.float64)
-        except ValueError:
-            seen[column] = defaultdict(count().__next__)
     mark = None if delimiter == "space" else DELIMITERS[delimiter]
     options: dict[str, Any] = {"delimiter": mark, "comments": None, "quotechar": '"', "ndmin": 2}
-    try:
-        values = np.loadtxt(body, converters={k: codes.__getitem__ for k, codes in seen.items()}, **options)
-    except ValueError:
+    for textual in _textual_columns(sample):
+        seen: dict[int, dict[str, int]] = {
+            k: defaultdict(count().__next__) for k in textual
+        }  # each cell's code
+        with suppress(ValueError):
+            values = np.loadtxt(
+                body, converters={k: codes.__getitem__ for k, codes in seen.items()}, **options
+            )
+            break
+    else:
         return None
     if values.shape != (len(body), width) or len(seen) == width:
         return None
     coded = {k: ([cell.strip() for cell in codes], values[:, k].astype(int)) for k, codes in seen.items()}
 
-    @cache
-    def text(column: int) -> np.ndarray:
+    def text(column: int, rows: np.ndarray | slice = EVERY) -> np.ndarray:
         if column in coded:
-            return np.array(coded[column][0], object)[coded[column][1]]
-        return np.strings.strip(np.loadtxt(body, object, usecols=column, **options)[:, 0].astype(TEXT))
+            return np.array(coded[column][0], object)[coded[column][1][rows]]
+        chosen = body[rows] if isinstance(rows, slice) else [body[row] for row in rows]
+        return np.strings.strip(np.loadtxt(chosen, object, usecols=column, **options)[:, 0].astype(TEXT))
 
-    table = Table(source, [str(k) for k in range(width)], values, text=text, lines=np.array(numbers))
+    table = Table(source, [*numbered(width)], values, text=text, lines=np.flatnonzero(filled) + sample[0][0])
     for column, (distinct, codes) in coded.items():
         table.interpret(column, distinct, codes)
     return table
+
+
+def _textual_columns(sample: list[Record]) -> Iterator[list[int]]:
+    """Guesses at the columns that are not all numbers: from a few rows, and then from all, if they show more."""
+
+    def has_text(cells: Sequence[str]) -> bool:
+        try:
+            np.array(cells, np.float64)
+        except ValueError:
+            return True
+        return False
+
+    earlier = None
+    for records in (sample[:10], sample):
+        columns = zip(*(cells for _, cells in records), strict=True)
+        if (textual := [k for k, cells in enumerate(columns) if has_text(cells)]) != earlier:
+            yield (earlier := textual)
 
 
 def _cells(source: str, records: Iterator[Record], width: int) -> tuple[np.ndarray, np.ndarray]:

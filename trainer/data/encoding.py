@@ -135,7 +135,7 @@ class Targets:
         classes = names
         if len(columns) == 1:
             labels, codes = table.labels(columns[0])
-            classes = [labels[k] for k in np.unique(codes[rows])]
+            classes = [labels[k] for k in np.flatnonzero(np.bincount(codes[rows]))]
         return cls(names, classes, [0.0] * len(classes), [1.0] * len(classes))
 
     def encode(

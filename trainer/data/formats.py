@@ -127,12 +127,13 @@ def _idx(source: str, content: bytes) -> Table:
     return Table.of_array(source, values.reshape(shape))
 
 
-def _uncommented(lines: list[str]) -> list[tuple[int, str]]:
-    return [(k, text) for k, line in enumerate(lines, 1) if (text := line.partition("#")[0].strip())]
+def _uncommented(lines: list[str]) -> list[int]:
+    """The numbers of the lines that hold more than a comment."""
+    return [k for k, line in enumerate(lines, 1) if line.lstrip()[:1] not in ("", "#")]
 
 
 def _is_svmlight(head: list[str]) -> bool:
-    texts = [text for _, text in _uncommented(head)]
+    texts = [head[k - 1].partition("#")[0].strip() for k in _uncommented(head)]
     return 2 * sum(bool(SVMLIGHT_LINE.fullmatch(text)) for text in texts) > len(texts) and any(
         ":" in text for text in texts
     )
@@ -146,9 +147,9 @@ def _svmlight(source: str, lines: list[str]) -> Table:
         # Columns keep the file's own numbers: guessing the base anew for a test file could shift them.
         matrix, targets = load_svmlight_file(io.BytesIO("".join(lines).encode()), zero_based=True)
     except (ValueError, OverflowError):
-        for line, text in numbered:
+        for line in numbered:
             try:
-                load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
+                load_svmlight_file(io.BytesIO(lines[line - 1].strip().encode()), zero_based=True)
             except (ValueError, OverflowError) as error:
                 raise DataError(
                     f"{source}, line {line}: not a label followed by index:value pairs ({error})"
@@ -159,7 +160,7 @@ def _svmlight(source: str, lines: list[str]) -> Table:
     dense = LazyRows(matrix.shape, lambda rows: matrix[rows].toarray())
     table = Table.of_array(source, dense if 8 * math.prod(matrix.shape) > MAPPED_BYTES else dense[:])
     table.names, table.named, table.sparse = [str(index) for index in used], True, True
-    table.lines = np.array([line for line, _ in numbered])
+    table.lines = np.array(numbered)
     return table.with_targets(source, targets)
 
 

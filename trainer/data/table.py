@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from typing import Protocol
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from trainer.data.rows import LazyRows, Matrix, chunks
 MISSING = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>"})
 # Squares of larger numbers, summed over rows, would overflow.
 LARGEST = 1e140
+EVERY = slice(None)
 TEXT = np.dtypes.StringDType()
 
 
@@ -58,8 +60,8 @@ def counted(count: int, noun: str) -> str:
 
 def factorize(cells: Sequence[str]) -> tuple[list[str], np.ndarray]:
     """The distinct cells in order of appearance, and each cell's position among them."""
-    seen: dict[str, int] = {}
-    codes = np.fromiter((seen.setdefault(cell, len(seen)) for cell in cells), np.int64, len(cells))
+    seen = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
+    codes = np.fromiter(map(seen.__getitem__, cells), np.int64, len(cells))
     return list(seen), codes
 
 
@@ -81,13 +83,18 @@ def numbered(count: int, prefix: str = "") -> tuple[str, ...]:
     return tuple(f"{prefix}{k}" for k in range(count))
 
 
+class Cells(Protocol):
+    def __call__(self, column: int, rows: np.ndarray | slice = ...) -> np.ndarray:
+        """A column's cells as written, in all rows or in some."""
+
+
 @dataclass(eq=False)
 class Table:
     source: str
     names: list[str]
     numbers: Matrix  # NaN where a cell is missing or text
     named: bool = False  # whether the names came from a header
-    text: Callable[[int], np.ndarray] | None = None  # a column's cells as written, if the source was text
+    text: Cells | None = None  # if the source was text
     words: dict[int, np.ndarray] = field(default_factory=dict)  # for columns with text, which rows hold it
     lines: np.ndarray | None = None
     targets: Table | None = None  # for formats that keep targets apart from inputs
@@ -100,7 +107,7 @@ class Table:
     @classmethod
     def of_cells(cls, source: str, cells: np.ndarray, decimal: str = ".") -> Table:
         table = cls(source, [*numbered(cells.shape[1])], numbers := np.empty(cells.shape))
-        table.text = lambda column: cells[:, column]
+        table.text = lambda column, rows=EVERY: cells[rows, column]
         for column, texts in enumerate(cells.T):
             try:
                 numbers[:, column] = texts.astype(np.float64)
@@ -164,15 +171,20 @@ class Table:
 
     def find(self, name: str) -> int | None:
         """The column of that name; failing that, the only one whose name differs just in case or spacing."""
-        exact, close = self._positions
-        return exact.get(name, None if self.sparse else close.get(simplified(name)))
+        if name in self._positions or self.sparse:
+            return self._positions.get(name)
+        return self._close_positions.get(simplified(name))
 
     @cached_property
-    def _positions(self) -> tuple[dict[str, int], dict[str, int | None]]:
+    def _positions(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.names)}
+
+    @cached_property
+    def _close_positions(self) -> dict[str, int | None]:
         close: dict[str, int | None] = {}
         for column, key in enumerate(map(simplified, self.names)):
             close[key] = None if key in close else column
-        return {name: column for column, name in enumerate(self.names)}, close
+        return close
 
     def columns(self, wanted: str | int | Sequence[str | int] | None, option: str) -> list[int]:
         """The columns given by name or by number from 0, in a list or with commas between them."""
@@ -241,7 +253,7 @@ class Table:
                 values, first, codes = np.unique(values, return_index=True, return_inverse=True)
                 labels = [spell(value) for value in values]
                 if self.text:
-                    written = (re.sub(r"(?<=\d)[.,]0*$", "", cell) for cell in self.text(column)[first])
+                    written = (re.sub(r"(?<=\d)[.,]0*$", "", cell) for cell in self.text(column, first))
                     labels = [label and cell for label, cell in zip(labels, written, strict=True)]
             self._labels[column] = labels, codes
         return self._labels[column]
