@@ -31,8 +31,12 @@ def load_run(path: str | os.PathLike[str]) -> SavedRun:
     file = Path(path, "run.json") if os.path.isdir(path) else Path(path)
     try:
         document = json.loads(file.read_bytes())
+    except FileNotFoundError as error:
+        raise MachineError(f"{file}: no such file; train, order and run save one with --out") from error
     except (ValueError, RecursionError) as error:
-        raise MachineError(f"{file} is not a saved run, which is JSON ({error})") from error
+        raise MachineError(
+            f"{file} is damaged, or is not a saved run; give a run.json or its folder"
+        ) from error
     if isinstance(document, dict) and (version := document.get("format", RUN_FORMAT)) != RUN_FORMAT:
         raise MachineError(f"{file} has format {version!r}, and this release reads format {RUN_FORMAT}")
     if not isinstance(document, dict) or not isinstance(document.get("ledger"), dict):

@@ -58,7 +58,9 @@ def main() -> None:
         fail(error.format_message(), 2)
     except click.ClickException as error:
         fail(f"cmsim: {error.format_message()}", error.exit_code)
-    except (MachineError, OSError, MemoryError) as error:
+    except OSError as error:
+        fail(f"cmsim: {error.filename}: {error.strerror}" if error.filename else f"cmsim: {error}")
+    except (MachineError, MemoryError) as error:
         fail(f"cmsim: {str(error) or 'out of memory'}")
     except click.Abort:
         fail("cmsim: interrupted", INTERRUPTED)

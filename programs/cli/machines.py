@@ -23,7 +23,7 @@ def command(name: str | None, toml: bool, as_json: bool) -> None:
     built_in = built_in_machines()
     machines = [describe(each) for each in ([name] if name else built_in)]
     if toml:
-        if name not in built_in or as_json:
+        if not name or name not in built_in or as_json:
             raise click.UsageError(f"--toml takes no --json, and needs one of {', '.join(built_in)}")
         text = built_in[name].read_text(encoding="utf-8").rstrip()
     elif as_json:

@@ -11,6 +11,7 @@ import click
 
 from programs.cli.data_options import Command
 from programs.cli.order_options import order_options
+from programs.costs.options import count
 from trainer import OPTIMIZERS, Settings
 from trainer.losses import ACTIVATIONS, LOSSES
 from trainer.settings import DTYPES, MAPPINGS
@@ -72,7 +73,7 @@ _TRAINING = {
 _MACHINE = {
     "machine": _option(str, "The modelled machine, or a TOML file.", "cm2", metavar="NAME")
     | {"default": "cm2"},
-    "processors": _option(int, "Its size.", "the machine's own"),
+    "processors": _option(count, "Its size, as in 512 or 8K.", "the machine's own"),
     "threads": _option(int, "For each rank.", "its share of the cores"),
 }
 

@@ -26,9 +26,9 @@ models_option = click.option(
 )
 
 
-def count(text: str) -> int:
+def count(text: str | int) -> int:
     """A positive whole number; 8K is 8,192 and 1M is 1,048,576."""
-    match = re.fullmatch(r"(\d{1,18})([KM]?)", text.strip().upper())
+    match = re.fullmatch(r"(\d{1,18})([KM]?)", str(text).strip().upper())
     if not match or not int(match[1]):
         raise click.BadParameter(f"{text!r} is not a positive whole number, such as 512, 8K or 1M")
     return int(match[1]) * {"": 1, "K": 2**10, "M": 2**20}[match[2]]

@@ -100,6 +100,16 @@ def test_damaged_runs(saved, old, new):
         run("cost", saved)
 
 
+def test_a_folder_without_a_run_is_explained(tmp_path):
+    with pytest.raises(cm.MachineError, match="save one with --out"):
+        run("cost", tmp_path)
+
+
+def test_other_commands_read_processor_counts_as_cost_does():
+    done = run("run", "scan", "--size", 8, "--interpret", "--processors", "8K", "--json")
+    assert json.loads(done.stdout)["modelled"]["processors"] == 8192
+
+
 def test_machines_are_listed_with_their_sources():
     assert [each["name"] for each in json.loads(run("machines", "--json").stdout)] == list(
         built_in_machines()
