@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.datasets import load_diabetes, load_iris, make_moons
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
@@ -14,6 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cm_sim as cm
 from trainer import Classifier, Regressor
+from trainer.data import formats
 
 QUICK = {"compiled": False, "epochs": 15, "hidden": 8}
 X, Y = load_iris(return_X_y=True)
@@ -58,6 +60,48 @@ def test_class_weights_go_by_label():
     labels = np.array([30, 20, 10])[Y]
     predicted = Classifier(**QUICK, class_weight={10: 0}).fit(X, labels).predict(X)
     assert set(predicted) == {20, 30}
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3}])
+def test_a_weight_of_two_is_the_row_twice(class_weight):
+    rng = np.random.default_rng(0)
+    inputs, weights = np.where(rng.random(X.shape) < 0.1, np.nan, X), rng.integers(4, size=len(X))
+    weighted = Classifier(**QUICK, class_weight=class_weight).fit(inputs, Y, sample_weight=weights)
+    repeated = Classifier(**QUICK, class_weight=class_weight).fit(
+        inputs.repeat(weights, 0), Y.repeat(weights)
+    )
+    np.testing.assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-6)
+
+
+def test_small_weights_scale_the_columns_as_large_ones_do():
+    weights = np.random.default_rng(0).random(len(X))
+    for size in (1e-6, 1e6):
+        encoding = Regressor(**QUICK).fit(X, Y, sample_weight=size * weights).model_.encoding
+        np.testing.assert_allclose(encoding.inputs.offset, np.average(X, 0, weights))
+        np.testing.assert_allclose(encoding.targets.spread, np.cov(Y, aweights=weights, ddof=0) ** 0.5)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [([1, 2], "shape"), (1 - Y, "-1.0 in row 100"), (np.nan, "nan in row 0"), (0, "zero"), ("a", "numbers")],
+)
+def test_bad_sample_weights_are_refused(weights, message):
+    with pytest.raises(cm.MachineError, match=f"sample_weight.*{message}"):
+        Classifier(**QUICK).fit(X, Y, sample_weight=weights)
+
+
+@pytest.mark.parametrize("held", [1 << 20, 0])
+def test_sparse_input_gives_the_dense_result(held, monkeypatch):
+    monkeypatch.setattr(formats, "MAPPED_BYTES", held)
+    dense = np.where(X > 3, X, 0)
+    expected = Classifier(**QUICK).fit(dense, Y).predict_proba(dense)
+    fitted = Classifier(**QUICK).fit(sparse.csc_matrix(dense), Y)
+    np.testing.assert_array_equal(fitted.predict_proba(sparse.coo_array(dense)), expected)
+
+
+def test_sparse_input_too_large_to_hold_is_refused_at_once():
+    with pytest.raises(cm.MachineError, match="100,000 x 1,000,000,000"):
+        Classifier(**QUICK).fit(sparse.eye_array(10**5, 10**9, format="csr"), np.arange(10**5) % 2)
 
 
 def test_a_fitted_model_serves_the_command_line(launch, tmp_path):

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.class_weight import compute_class_weight
@@ -16,14 +17,21 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import cm_sim as cm
+from cm_sim.costs import format_bytes
 from trainer.data import Table, load
 from trainer.data.builtin import Source
+from trainer.data.formats import densified
+from trainer.memory import available_bytes
 from trainer.model_file import Model
 from trainer.optimizers import Optimizer
 from trainer.settings import Settings
 from trainer.training import train
 
-ARRAYS: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+ARRAYS: dict[str, Any] = {
+    "dtype": [np.float64, np.float32],
+    "ensure_all_finite": "allow-nan",
+    "accept_sparse": "csr",
+}
 
 
 @dataclass(eq=False, repr=False)
@@ -55,8 +63,10 @@ class _Estimator(BaseEstimator):
     communicator: Any = None
     compiled: bool = True
 
-    def _fit(self, X: np.ndarray, y: np.ndarray, classes: list[str] | None = None, **options: Any) -> Self:
+    def _fit(self, X: Any, y: np.ndarray, classes: list[str] | None = None, **options: Any) -> Self:
         """For classification y holds positions in `classes`."""
+        if issparse(X):
+            self._require_room(*X.shape)
         table = self._table(X).with_targets("y", y)
         dataset = load(Source(table), holdout=0, scale=self.scale, lazy=True, **options)
         encoding = replace(dataset.encoding, targets=replace(dataset.encoding.targets, classes=classes))
@@ -75,6 +85,16 @@ class _Estimator(BaseEstimator):
         self.n_iter_ = self.result_.trials[self.result_.best].epochs
         return self
 
+    def _require_room(self, rows: int, columns: int) -> None:
+        """Training would refuse too, but only after a pass over every zero for the columns' statistics."""
+        world = self._machine(self.communicator).world
+        need, free = 4 * rows * columns // world.size, min(world.gather(available_bytes()))
+        if need > free:
+            raise cm.MachineError(
+                f"X is {rows:,} x {columns:,}, and the machine holds its zeros too, which takes at least "
+                f"{format_bytes(need)} where {format_bytes(free)} is free; use fewer columns, as from TruncatedSVD"
+            )
+
     def _machine(self, communicator: Any) -> cm.Machine:
         return cm.Machine(
             self.machine,
@@ -84,8 +104,8 @@ class _Estimator(BaseEstimator):
             compiled=self.compiled,
         )
 
-    def _table(self, X: np.ndarray) -> Table:
-        table = Table.of_array("X", X)
+    def _table(self, X: Any) -> Table:
+        table = Table.of_array("X", densified(X) if issparse(X) else X)
         if hasattr(self, "feature_names_in_"):
             table.names, table.named = self.feature_names_in_.tolist(), True
         return table
@@ -100,7 +120,7 @@ class _Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def __sklearn_clone__(self) -> Self:
@@ -124,19 +144,21 @@ class Classifier(ClassifierMixin, _Estimator):
 
     class_weight: str | Mapping[Any, float] | None = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         inputs, labels = validate_data(self, X, y, **ARRAYS)
         check_classification_targets(labels)
         self.classes_, numbers = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise cm.MachineError(f"y has one class, {self.classes_[0]}; a classifier needs two or more")
-        weights = None
-        if self.class_weight is not None:
+        weights = self.class_weight
+        if weights is not None and weights != "balanced":
             weights = dict(
                 enumerate(compute_class_weight(self.class_weight, classes=self.classes_, y=labels))
             )
         names = [str(label) for label in self.classes_]
-        return self._fit(inputs, numbers, names, task="classification", class_weights=weights)
+        return self._fit(
+            inputs, numbers, names, task="classification", class_weights=weights, sample_weight=sample_weight
+        )
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         outputs = self._outputs(X)
@@ -150,10 +172,10 @@ class Classifier(ClassifierMixin, _Estimator):
 class Regressor(RegressorMixin, _Estimator):
     """A network that predicts one value or several. Its fitted attributes are those of `Classifier`."""
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         inputs, values = validate_data(self, X, y, multi_output=True, y_numeric=True, **ARRAYS)
         self._target_shape = values.shape[1:]
-        return self._fit(inputs, values, task="regression")
+        return self._fit(inputs, values, task="regression", sample_weight=sample_weight)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         outputs = self._outputs(X)

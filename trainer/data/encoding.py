@@ -44,20 +44,27 @@ class Inputs:
 
     @classmethod
     def fit(
-        cls, table: Table, rows: np.ndarray, numeric: list[int], categorical: list[int], scaled: bool
+        cls,
+        table: Table,
+        rows: np.ndarray,
+        numeric: list[int],
+        categorical: list[int],
+        scaled: bool,
+        weights: np.ndarray | None = None,
     ) -> Inputs:
-        moments = Moments.of(table, rows, numeric)
-        flagged = np.flatnonzero((moments.count < len(rows)) & (moments.count > 0))
-        shares = [1 - moments.count[flagged] / len(rows)]
+        moments = Moments.of(table, rows, numeric, weights)
+        flagged = np.flatnonzero((moments.count < moments.rows) & (moments.count > 0))
+        shares = [1 - moments.count[flagged] / moments.rows]
         categories = {}
         for column in categorical:
             labels, codes = table.labels(column)
-            seen, counts = np.unique(codes[rows], return_counts=True)
+            counts = np.bincount(codes[rows], weights)
+            seen = np.flatnonzero(counts)
             categories[table.names[column]] = [labels[k] for k in seen]
-            shares.append(counts / len(rows))
+            shares.append(counts[seen] / counts.sum())
         share = np.concatenate(shares)
         offset = np.concatenate([moments.mean, share])
-        factor = input_factors(moments, share, len(rows))
+        factor = input_factors(moments, share)
         return cls(
             [table.names[column] for column in numeric],
             moments.mean.tolist(),
@@ -125,11 +132,19 @@ class Targets:
         return len(self.offset)
 
     @classmethod
-    def fit(cls, table: Table, rows: np.ndarray, columns: list[int], task: str, scaled: bool) -> Targets:
+    def fit(
+        cls,
+        table: Table,
+        rows: np.ndarray,
+        columns: list[int],
+        task: str,
+        scaled: bool,
+        weights: np.ndarray | None = None,
+    ) -> Targets:
         names = [table.names[column] for column in columns]
         if task == "regression":
-            moments = Moments.of(table, rows, columns)
-            deviation = np.sqrt(moments.squares / len(rows))
+            moments = Moments.of(table, rows, columns, weights)
+            deviation = np.sqrt(moments.squares / moments.rows)
             spread = np.where(scaled & (moments.range > 0) & (deviation > 0), deviation, 1.0)
             return cls(names, None, (moments.mean * scaled).tolist(), spread.tolist())
         classes = names

@@ -11,13 +11,13 @@ import zlib
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import numpy as np
 
 from cm_sim.costs import format_bytes
 from trainer.data.delimited import Dialect, read_delimited
-from trainer.data.rows import LazyRows
+from trainer.data.rows import LazyRows, Matrix
 from trainer.data.table import TEXT, DataError, Table, counted, listing
 from trainer.memory import available_bytes
 
@@ -139,6 +139,12 @@ def _is_svmlight(head: list[str]) -> bool:
     )
 
 
+def densified(matrix: Any) -> Matrix:
+    """A SciPy CSR matrix with its zeros written out: at once if it is small, and otherwise as rows are read."""
+    dense = LazyRows(matrix.shape, lambda rows: matrix[rows].toarray(), matrix.dtype)
+    return dense if 8 * math.prod(matrix.shape) > MAPPED_BYTES else dense[:]
+
+
 def _svmlight(source: str, lines: list[str]) -> Table:
     from sklearn.datasets import load_svmlight_file
 
@@ -156,9 +162,7 @@ def _svmlight(source: str, lines: list[str]) -> Table:
                 ) from None
         raise
     used = np.unique(matrix.indices)
-    matrix = matrix[:, used]
-    dense = LazyRows(matrix.shape, lambda rows: matrix[rows].toarray())
-    table = Table.of_array(source, dense if 8 * math.prod(matrix.shape) > MAPPED_BYTES else dense[:])
+    table = Table.of_array(source, densified(matrix[:, used]))
     table.names, table.named, table.sparse = [str(index) for index in used], True, True
     table.lines = np.array(numbered)
     return table.with_targets(source, targets)

@@ -17,7 +17,7 @@ from trainer.data.encoding import Encoding, Inputs, Targets, answered_rows
 from trainer.data.formats import read_table
 from trainer.data.roles import choose_task, input_roles
 from trainer.data.rows import LazyRows
-from trainer.data.sampling import Holdout, hold_out, row_weights
+from trainer.data.sampling import Holdout, hold_out, row_weights, sample_weights
 from trainer.data.table import MISSING, DataError, Table, counted, listing
 
 SCALES = ("auto", "none")
@@ -54,6 +54,7 @@ def load(
     categorical: Columns = None,
     task: str = "auto",
     class_weights: str | Mapping[Any, float] | None = None,
+    sample_weight: ArrayLike | None = None,
     labels: str | Path | None = None,
     test_labels: str | Path | None = None,
     dialect: Dialect | None = None,
@@ -64,7 +65,8 @@ def load(
     """Read, split and encode data. The arguments are the options of `cmsim train`; see docs/data.md.
 
     `encoding` is a saved model's, to be used instead of fitting one. `one_class` allows a target that
-    never varies, which is a mistake if the aim is to train. `lazy` is that of `Encoding.encode`.
+    never varies, which is a mistake if the aim is to train. `sample_weight` has a weight for each row of the
+    source, which counts in the scaling and in the error. `lazy` is that of `Encoding.encode`.
     """
     _check(scale, task, holdout, test, test_labels)
     if not isinstance(source, Source):
@@ -102,6 +104,7 @@ def load(
     if encoding and holdout and chosen != earlier:
         notes.append("If the saved model was trained on some of these rows, the test figures flatter it.")
     rows, held = hold_out(answers, targets if task == "classification" else [], rows, holdout, chosen.seed)
+    weights = None if sample_weight is None else sample_weights(sample_weight, table, rows)
 
     if encoding is None:
         scaled = (scale or ("none" if source.defaults else "auto")) == "auto"
@@ -109,9 +112,13 @@ def load(
             notes.append(f"Ignored as asked: {listing([table.names[column] for column in ignored])}.")
         unused = {*ignored, *(targets if answers is table else ())}
         candidates = [column for column in range(len(table.names)) if column not in unused]
-        inputs = Inputs.fit(table, rows, *input_roles(table, candidates, forced, notes), scaled)
+        inputs = Inputs.fit(table, rows, *input_roles(table, candidates, forced, notes), scaled, weights)
         encoding = Encoding(
-            table.names, table.named, inputs, Targets.fit(answers, rows, targets, task, scaled), chosen
+            table.names,
+            table.named,
+            inputs,
+            Targets.fit(answers, rows, targets, task, scaled, weights),
+            chosen,
         )
         if encoding.classes and len(encoding.classes) < 2 and not one_class:
             raise DataError(
@@ -122,9 +129,9 @@ def load(
             encoding = encoding.with_single_output()
 
     encoding = replace(encoding, holdout=chosen)
-    train = _split(table, rows, targets, encoding, notes, lazy)
+    train = replace(_split(table, rows, targets, encoding, notes, lazy), weights=weights)
     if class_weights is not None:
-        train = replace(train, weights=row_weights(class_weights, train.labels, encoding.classes))
+        train = replace(train, weights=row_weights(class_weights, train.labels, encoding.classes, weights))
         notes.append("Errors are weighted by class.")
     testing = _split(table, held, targets, encoding, notes, lazy) if len(held) else None
     if tested:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from trainer.data.table import DataError, Table, counted, listing, number
 
@@ -40,15 +41,43 @@ def hold_out(
     return np.sort(rows[order[~taken]]), np.sort(rows[order[taken]])
 
 
+def sample_weights(given: ArrayLike, table: Table, rows: np.ndarray) -> np.ndarray:
+    """The weights of the training rows, from one for each row of the table, or one for all."""
+    try:
+        weights = np.asarray(given, np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"sample_weight must hold numbers: {error}") from None
+    if weights.shape not in ((), (len(table),)):
+        raise DataError(
+            f"sample_weight has shape {weights.shape}, but {table.source} has {counted(len(table), 'row')}; "
+            "give one weight for each"
+        )
+    weights = np.broadcast_to(weights, len(table))
+    if (bad := np.flatnonzero(~((weights >= 0) & (weights < np.inf)))).size:
+        raise DataError(
+            f"sample_weight is {weights[bad[0]]} in row {bad[0]}; give a finite weight, 0 or more"
+        )
+    if not weights[rows].any():
+        raise DataError("sample_weight is zero in every training row, so there is nothing to learn")
+    return weights[rows]
+
+
 def row_weights(
-    class_weights: str | Mapping[Any, float], labels: np.ndarray | None, classes: list[str] | None
+    class_weights: str | Mapping[Any, float],
+    labels: np.ndarray | None,
+    classes: list[str] | None,
+    own: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Weights from "balanced", from "cat=2,dog=0.5" or from such a mapping. Unnamed classes weigh 1."""
+    """Weights from "balanced", from "cat=2,dog=0.5" or from such a mapping. Unnamed classes weigh 1.
+
+    They multiply the rows' `own` weights, if there are any.
+    """
     if labels is None or classes is None:
         raise DataError("--class-weights needs classes, but this is regression; see --task")
+    own = np.ones(len(labels)) if own is None else own
     if class_weights == "balanced":
-        counts = np.bincount(labels)
-        return len(labels) / (np.count_nonzero(counts) * counts[labels])
+        counts = np.bincount(labels, own)
+        return own * counts.sum() / (np.count_nonzero(counts) * np.where(counts, counts, 1)[labels])
     pairs: list[tuple[Any, Any]]
     if isinstance(class_weights, str):
         pairs = [item.rpartition("=")[::2] for item in class_weights.split(",")]
@@ -68,6 +97,6 @@ def row_weights(
                 f"CLASS=WEIGHT pairs with weights of 0 or more and classes among {listing(classes)}"
             )
         weights[same[0]] = weight
-    if not weights[labels].any():
+    if not (own * weights[labels]).any():
         raise DataError("--class-weights: every class weighs 0, so there is nothing to learn")
-    return weights[labels]
+    return own * weights[labels]

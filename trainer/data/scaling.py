@@ -13,37 +13,52 @@ from trainer.data.table import Table, ordinary
 
 @dataclass(frozen=True)
 class Moments:
-    """For each column, over the values that are present."""
+    """For each column, over the values that are present. A row counts as many times as its weight."""
 
+    rows: float
     count: np.ndarray
     mean: np.ndarray
     squares: np.ndarray  # the sum of squared deviations
     range: np.ndarray
 
     @classmethod
-    def of(cls, table: Table, rows: np.ndarray, columns: Sequence[int]) -> Moments:
+    def of(
+        cls, table: Table, rows: np.ndarray, columns: Sequence[int], weights: np.ndarray | None = None
+    ) -> Moments:
         """One pass in fixed chunks, merged by Chan's formula, which does not cancel for large means."""
-        count, mean, squares = np.zeros((3, len(columns)))
+        if weights is not None:
+            rows, weights = rows[weights > 0], weights[weights > 0]
+        total, (count, mean, squares) = 0.0, np.zeros((3, len(columns)))
         low, high = np.full((2, len(columns)), np.nan)
         for chunk in chunks(len(rows), len(columns)):
             values = table.stored(rows[chunk], columns)
+            weighted = [] if weights is None else [np.broadcast_to(weights[chunk, None], values.shape)]
+            size = len(values) if weights is None else weights[chunk].sum()
             least, most = _extremes(np.minimum, values), _extremes(np.maximum, values)
             if ordinary(least) and ordinary(most):
-                block, gaps = values.astype(np.float64, order="C"), np.zeros((0, len(columns)), bool)
+                block, gaps, added = (
+                    values.astype(np.float64, order="C"),
+                    np.arange(0),
+                    np.full(len(columns), size),
+                )
             else:
                 block = table.block(rows[chunk], columns)
-                least, most, gaps = _extremes(np.fmin, block), _extremes(np.fmax, block), np.isnan(block)
-            low, high, missing = np.fmin(low, least), np.fmax(high, most), np.flatnonzero(gaps)
-            added = len(block) - gaps.sum(axis=0)
-            block.put(missing, 0)
-            centre = _totals(block) / np.maximum(added, 1)
+                least, most, absent = _extremes(np.fmin, block), _extremes(np.fmax, block), np.isnan(block)
+                gaps, added = (
+                    np.flatnonzero(absent),
+                    np.where(absent.any(axis=0), _totals(1.0 * ~absent, *weighted), size),
+                )
+            low, high = np.fmin(low, least), np.fmax(high, most)
+            block.put(gaps, 0)
+            centre = _totals(block, *weighted) / np.where(added, added, 1)
             block -= centre
-            block.put(missing, 0)
-            share = added / np.maximum(count + added, 1)
-            squares += _totals(block, block) + (centre - mean) ** 2 * count * share
+            block.put(gaps, 0)
+            share = added / np.where(added, count + added, 1)
+            squares += _totals(block, block, *weighted) + (centre - mean) ** 2 * count * share
             mean += (centre - mean) * share
             count += added
-        return cls(count, mean, squares, np.nan_to_num(high - low))
+            total += size
+        return cls(total, count, mean, squares, np.nan_to_num(high - low))
 
 
 def _extremes(choose: np.ufunc, values: np.ndarray) -> np.ndarray:
@@ -61,14 +76,14 @@ def _totals(*factors: np.ndarray) -> np.ndarray:
     return np.einsum(",".join(["ij"] * len(factors)) + "->j", *factors)
 
 
-def input_factors(moments: Moments, shares: np.ndarray, rows: int) -> np.ndarray:
+def input_factors(moments: Moments, shares: np.ndarray) -> np.ndarray:
     """A factor for each numeric column, and then for each flag that is set in that share of the rows.
 
     Dividing by the range, not the deviation, keeps a rarely inked pixel from shouting. All inputs are then
     scaled alike, to a mean square of 2 / sqrt(inputs). A constant column gets 0: it taught nothing.
     """
     ranges = np.concatenate([moments.range, shares < 1])
-    variances = np.concatenate([moments.squares / rows, shares * (1 - shares)])
+    variances = np.concatenate([moments.squares / moments.rows, shares * (1 - shares)])
     factors = np.divide(1, ranges, out=np.zeros_like(ranges), where=(ranges > 0) & (variances > 0))
     total = (variances * factors * factors).sum()
     return factors * np.sqrt(2 * np.sqrt(len(factors)) / total) if total else factors
