@@ -46,12 +46,17 @@ class Axis:
             raise AxisError(f"axis {name!r} has size {size!r}; a size is a whole number, zero or more")
         if leaf is not None and (not hasattr(leaf, "__index__") or leaf < 1):
             raise AxisError(f"axis {name!r} has leaf {leaf!r}; a leaf holds one position or more")
-        self, size, split = super().__new__(cls), operator.index(size), bool(split)
+        size, split = operator.index(size), bool(split)
         leaf = _default_leaf(size, split) if leaf is None else operator.index(leaf)
-        self._identity = (name, size, split, bool(serial), bool(split or varying), leaf)
-        self.name, self.size, self.split, self.serial, self.varying, self.leaf = self._identity
+        identity = (name, size, split, bool(serial), bool(split or varying), leaf)
         with _making:
-            return _made.setdefault(self._identity, self)
+            self = _made.get(identity)
+            if self is None:
+                self = _made[identity] = super().__new__(cls)
+                self.name, self.size, self.split, self.serial, self.varying, self.leaf = self._identity = (
+                    identity
+                )
+        return self
 
     @property
     def leaves(self) -> int:

@@ -104,6 +104,17 @@ def test_sparse_input_too_large_to_hold_is_refused_at_once():
         Classifier(**QUICK).fit(sparse.eye_array(10**5, 10**9, format="csr"), np.arange(10**5) % 2)
 
 
+@pytest.mark.parametrize("scale", ["auto", "none"])
+def test_predict_refuses_infinite_and_huge_values(scale):
+    fitted = Classifier(**QUICK, scale=scale).fit(X, Y)
+    for value, message in (
+        (-np.inf, "Input X contains infinity"),
+        (1e200, "row 1, column 2: 1e.200 is beyond"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            fitted.predict([[1, np.nan, 1, 1], [1, 1, value, 1]])
+
+
 def test_a_fitted_model_serves_the_command_line(launch, tmp_path):
     frame = pd.DataFrame(X, columns=list("abcd"))
     fitted = pickle.loads(pickle.dumps(Classifier(**QUICK).fit(frame, np.array(["x", "y", "z"])[Y])))

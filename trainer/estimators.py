@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, assert_all_finite, check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import cm_sim as cm
 from cm_sim.costs import format_bytes
-from trainer.data import Table, load
+from trainer.data import DataError, Table, load
 from trainer.data.builtin import Source
 from trainer.data.formats import densified
 from trainer.memory import available_bytes
@@ -112,11 +112,16 @@ class _Estimator(BaseEstimator):
 
     def _outputs(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self, "model_")
-        table = self._table(validate_data(self, X, reset=False, **ARRAYS))
-        inputs = self.model_.encoding.encode(table, lazy=True)
-        # Each rank predicts alone, so that one of them may do so while the others do not.
-        with self._machine(False), cm.observe():
-            return self.model_.outputs(inputs)
+        # Encoding looks at every value, so scikit-learn's pass for infinities is needed only for its message.
+        array = validate_data(self, X, reset=False, **ARRAYS | {"ensure_all_finite": False})
+        try:
+            inputs = self.model_.encoding.encode(self._table(array), lazy=True)
+            # Each rank predicts alone, so that one of them may do so while the others do not.
+            with self._machine(False), cm.observe():
+                return self.model_.outputs(inputs)
+        except DataError:
+            assert_all_finite(array, allow_nan=True, input_name="X")
+            raise
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -44,16 +45,16 @@ def field(values: Any, *axes: Axis, dtype: DTypeLike | None = None) -> Field:
             values = np.asarray(values, dtype)
         except (ValueError, OverflowError) as error:
             raise MachineError(f"cm.field needs a rectangular array of numbers: {error}") from error
-    if tuple(values.shape) != tuple(axis.size for axis in axes):
+    if tuple(values.shape) != tuple([axis.size for axis in axes]):
         raise AxisError(
             f"an array of shape {values.shape} does not fit axes {names(axes)}; give one for each dimension"
         )
     dtype, world = word(values.dtype if dtype is None else dtype), context.machine.world
     data = aligned_empty(world.shape(axes), dtype)
     if axes:
-        rows, *others = (world.positions(axis) for axis in axes)
-        columns = (slice(None), *(slice(part.start, part.stop) for part in others))
-        step = max(1, LOAD_VALUES // max(1, data[:1].size))
+        rows, *others = map(world.positions, axes)
+        columns = (slice(None), *[slice(part.start, part.stop) for part in others])
+        step = max(1, LOAD_VALUES // max(1, math.prod(data.shape[1:])))
         for at in range(0, len(rows), step):
             part = rows[at : at + step]
             data[at : at + step] = np.asarray(values[part.start : part.stop])[columns]

@@ -26,7 +26,7 @@ class Inputs:
     offset: list[float]  # an input is (value - offset) * factor
     factor: list[float]
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [*self.numeric, *self.categories]
 
@@ -79,7 +79,6 @@ class Inputs:
     ) -> LazyRows:
         """`columns` says where the table has each of `names`; None is a sparse table's column of zeros."""
         numeric = columns[: len(self.numeric)]
-        places = [k for k, column in enumerate(numeric) if column is not None]
         present = np.array([column for column in numeric if column is not None], int)
         for each in present.tolist() if table.words else ():
             table.require_numbers(each)
@@ -104,7 +103,7 @@ class Inputs:
             values = stored.astype(np.float64, order="C") if complete else table.block(rows[part], present)
             if len(present) < len(numeric):
                 values, given = np.zeros((len(part), len(numeric))), values
-                values[:, places] = given
+                values[:, [column is not None for column in numeric]] = given
             flags = [np.isnan(values[:, self.flagged])] if self.flagged else []
             flags += [codes[part, None] == each for codes, each in lookups]
             if not complete:
