@@ -67,6 +67,14 @@ class Writer:
             total = cm.reduce(x, axis, self.rng.choice(("add", "add", "max", "min")))
         return cm.tanh(total * 0.1) if total.dtype.kind == "f" else total % 101
 
+    def layer(self):
+        """Rows times a matrix, or the sum of their outer products."""
+        summed, *kept = self.rng.sample(self.axes, 3)
+        if summed == self.over:
+            return self.total()
+        x, y = (self.like(cm.broadcast(0, summed, axis, dtype=self.pick("f").dtype)) for axis in kept)
+        return cm.tanh(cm.dot(x, y, summed) * 0.1)
+
     def scan(self):
         axis, chance = self.axis(), lambda: self.rng.random() < 0.4
         x, op = self.pick(along=axis), self.rng.choice(("add", "max", "copy"))
@@ -128,7 +136,7 @@ class Writer:
             return self.rng.choice(cm.loop(lambda state: state[0] < steps, step, state, over=over)[1:])
 
     def write(self, count):
-        kinds = [self.arithmetic] * 4 + [self.total] * 3 + [self.scan, self.move, self.move]
+        kinds = [self.arithmetic] * 4 + [self.total] * 3 + [self.layer, self.scan, self.move, self.move]
         kinds += [self.where, self.cond, self.loop, self.loop] if self.depth < 2 else []
         for _ in range(count):
             self.pool.append(self.rng.choice(kinds)())

@@ -31,13 +31,17 @@ from cm_sim.engine.tiles import (
     steps,
     word_of,
 )
-from cm_sim.engine.vectors import I32, Vector, either, intrinsic, llvm_type, suffix
+from cm_sim.engine.vectors import I32, Vector, either, intrinsic, llvm_type, suffix, transposed
 from cm_sim.words import BOOL, BYTE, INDEX
 
 
 def _both(*masks: Vector | None) -> Vector | None:
     present = [mask for mask in masks if mask is not None]
     return reduce(Vector.__and__, present) if present else None
+
+
+def _is_one(stride: Argument) -> bool:
+    return getattr(stride.type, "literal_value", None) == 1
 
 
 class Register:
@@ -59,7 +63,7 @@ class Register:
             if wide == 1:
                 at = at + offsets * stride.number()
             else:
-                self.consecutive = spanned and not along and getattr(stride.type, "literal_value", None) == 1
+                self.consecutive = spanned and not along and _is_one(stride)
                 along.append((offsets, stride))
         base = self.builder.inttoptr(buffer.value, llvm_type(self.stored).as_pointer())
         self.pointer = self.builder.gep(base, [(at + cell[1] * width if self.consecutive else at).value])
@@ -109,7 +113,38 @@ def _tile_at(buffer: BufferType, at: Any, *pairs: Any) -> TileType:
 
 @builtin(_tile_at)
 def load(result: TileType, buffer: Argument, at: Argument, *pairs: Argument) -> list[Vector]:
+    if len(pairs) == 4 and all(isinstance(part.type, SpanType) for part in pairs[::2]):
+        (along, stride), (down, step) = sorted((pairs[:2], pairs[2:]), key=lambda pair: pair[0].type.down)
+        if _is_one(step) and not _is_one(stride) and 1 < result.shape.rows <= result.shape.width:
+            return _crosswise(result, buffer, at.number(), down, along, stride)
     return [register.load() for _, register in _registers(buffer, at, pairs)]
+
+
+def _crosswise(
+    result: TileType, buffer: Argument, at: Vector, down: Argument, along: Argument, stride: Argument
+) -> list[Vector]:
+    """A tile whose rows lie side by side in memory. Each lane is loaded as a vector, and those are transposed."""
+    rows, columns, width = result.shape
+    length, count = 1 << (rows - 1).bit_length(), down.number()
+    wanted = count.call("smin", rows) if down.type.partial else count.constant(rows)
+    spread = wanted.cast(np.dtype(np.int32)).splat(length)
+    mask = spread.constant(range(length)) < spread if down.type.partial or length > rows else None
+
+    def lane(number: int) -> Vector:
+        step = (
+            at.constant(number).call("smin", along.number() - 1)
+            if along.type.partial
+            else at.constant(number)
+        )
+        register = Register(buffer, at + step * stride.number(), (), (0, 0), length)
+        register.consecutive = True
+        return register.load(mask)
+
+    tile = [transposed([lane(column * width + k) for k in range(width)])[:rows] for column in range(columns)]
+    for column in tile if down.type.partial else ():
+        for row in range(1, rows):
+            column[row] = (count > row).select(column[row], column[row - 1])
+    return [tile[column][row] for row, column in result.shape.cells()]
 
 
 @builtin(lambda first, size, *place: _tile_at(*place))

@@ -31,6 +31,10 @@ class Span(NamedTuple):
     def in_lanes(self) -> bool:
         return len(self.shape) == 2
 
+    def fits(self, room: int) -> bool:
+        """Whether all its lanes lie within a row of that length."""
+        return self.in_lanes and self.reach is not None and self.reach <= room
+
 
 class Index(NamedTuple):
     """Positions along an axis: `at`, plus some multiple of each span or tile of addresses."""
@@ -59,6 +63,13 @@ class Place:
 
     def spans(self, grid: Axes) -> list[Span]:
         return [span for axis in grid if (span := self[axis].span)]
+
+
+def _in_block(part: Span | Term, length: Amount) -> Span | Term:
+    """Tiles start where their block does, so those that divide it end within it."""
+    if isinstance(part, Span) and isinstance(length, int) and length % math.prod(part.shape) == 0:
+        return part._replace(reach=length)
+    return part
 
 
 class Expressions:
@@ -93,6 +104,7 @@ class Expressions:
         *shape: int,
         bounds: tuple[Amount, Amount] | None = None,
         start: Amount | None = None,
+        overlaps: bool = False,
     ) -> Iterator[Index]:
         """A loop along an axis, a place or a tile at a time. Given bounds must hold whole tiles."""
         step, (first, stop) = math.prod(shape), bounds or self.bounds(axis)
@@ -103,6 +115,10 @@ class Expressions:
         def index(at: Amount) -> Index:
             if step == 1:
                 return Index(at)
+            if overlaps and fixed and reach != stop:
+                last = minus(stop, step)
+                at = self.writer.let(code("{0} if {0} < {1} else {1}", at, last), axis.name)
+                return Index(at, ((self.span(shape), 1),))
             left = None if bounds or (fixed and reach == stop) else minus(stop, at)
             return Index(at, ((self.span(shape, left, reach), 1),))
 
@@ -128,14 +144,15 @@ class Expressions:
         for axis in reversed(order):
             (at, parts), extent = place[axis], self.extent(axis)
             if sweep is not None and value in sweep.scratch and axis == sweep.axis:
-                at, extent = minus(at, self.bounds(axis)[0]), self.number("block", sweep, "block")
+                extent = self.scheduler.room(value) or self.number("block", sweep, "block")
+                at = minus(at, self.bounds(axis)[0])
+                parts = tuple((_in_block(part, extent), step) for part, step in parts)
             extent = plus(extent, padding) if axis == order[-1] else extent
             for part, step in parts:
                 if isinstance(part, Span):
                     # Padding takes the unused lanes, which saves a mask.
                     room = extent if isinstance(extent, int) and axis == order[-1] and len(parts) == 1 else 0
-                    fits = part.in_lanes and part.reach is not None and part.reach <= room
-                    part = (self.span(part.shape) if fits else part).name
+                    part = (self.span(part.shape) if part.fits(room) else part).name
                 pairs += [part, times(step, stride)]
             offsets.insert(0, times(at, stride))
             stride = times(stride, extent)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from cm_sim.axes import Axes, Axis, volume, without
 from cm_sim.engine.ir import Add, Region, Value, rewrite, use_counts, walk
 from cm_sim.engine.lower import summed_grid
+from cm_sim.engine.orientation import FOLD, orient
 from cm_sim.engine.target import target
 
 SUMS = ("reduce", "dot")
@@ -63,7 +64,7 @@ class Layouts:
     """Values on the same axes share one order of axes, so that they can share buffers and loops."""
 
     def __init__(self, region: Region, lanes: Axis | None) -> None:
-        self._orders: dict[frozenset[Axis], Axes] = {}
+        self._orders, self.products = orient(region)
         self._lanes = lanes
         self.orders: dict[Value, Order] = {}
         for value in region.parameters:
@@ -142,8 +143,11 @@ def _order_of(value: Value, leaves: list[Value], layouts: Layouts) -> Order:
     def crosswise(axis: Axis) -> int:
         return sum(size(x) for x in leaves if axis in x.grid and layouts.last(x) != axis)
 
+    def cheaper(kept: Axis) -> Axis:
+        return value.axis if crosswise(value.axis) + FOLD * size(value) < crosswise(kept) else kept
+
     kept, itemsize = layouts.last(value), value.dtype.itemsize
-    if kept is None or crosswise(value.axis) + 3 * size(value) < crosswise(kept):
+    if kept is None or layouts.products.get(value, cheaper(kept)) == value.axis:
         width = width_for(value.axis, itemsize)
         columns = min(4 if size(value) <= 2 else 1, power_of_two(nominal(value.axis) // width // 2))
         return Order(width * columns, in_lanes=True)
@@ -161,6 +165,36 @@ def _conflicts(x: Value, layouts: Layouts) -> bool:
     ):  # its blocks are padded
         return False
     return (order[-1].size + padding) * x.dtype.itemsize % CONFLICT_BYTES == 0
+
+
+def _turn(region: Region, layouts: Layouts, turned: dict[tuple[Value, Value], Axis]) -> None:
+    """Give each (user, operand) a copy of the operand that has that axis last."""
+
+    def rule(value: Value, add: Add) -> Value:
+        def operand(x: Value) -> Value:
+            lanes = turned.get((value, x))
+            if lanes is None:
+                return x
+            return add(
+                x.like("map", x, operation="copy", order=(*without(layouts.of(x).order, lanes), lanes))
+            )
+
+        value.operands = tuple(map(operand, value.operands))
+        return value
+
+    rewrite(region, rule)
+
+
+def align(region: Region, layouts: Layouts) -> None:
+    """Turn the matrices that lie across the arithmetic on them, which would otherwise gather each value."""
+    turned = {
+        (value, x): lanes
+        for value in walk(region)
+        if value.op in ("map", "cast") and len(value.grid) == 2 and (lanes := layouts.last(value))
+        for x in value.operands
+        if set(x.grid) == set(value.grid) and layouts.last(x) != lanes and sweep_axis(x.grid) == lanes
+    }
+    _turn(region, layouts, turned)
 
 
 def arrange(region: Region, layouts: Layouts) -> None:
@@ -186,17 +220,4 @@ def arrange(region: Region, layouts: Layouts) -> None:
                 turned[user, x] = lanes
             elif lanes not in x.grid and nominal(lanes) >= WIDE and _conflicts(x, layouts):
                 turned[user, x] = layouts.of(x).order[-1]
-
-    def rule(value: Value, add: Add) -> Value:
-        def operand(x: Value) -> Value:
-            lanes = turned.get((value, x))
-            if lanes is None:
-                return x
-            return add(
-                x.like("map", x, operation="copy", order=(*without(layouts.of(x).order, lanes), lanes))
-            )
-
-        value.operands = tuple(map(operand, value.operands))
-        return value
-
-    rewrite(region, rule)
+    _turn(region, layouts, turned)

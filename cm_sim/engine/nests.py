@@ -34,7 +34,14 @@ class Nests(Expressions):
         shapes = {tile.lanes: (tile.columns, tile.width), tile.down: (tile.rows,)}
         with ExitStack() as loops:
             axes = (*without(order, *tiled), *tiled)
-            yield Place({axis: loops.enter_context(self.along(axis, *shapes.get(axis, ()))) for axis in axes})
+            yield Place(
+                {
+                    axis: loops.enter_context(
+                        self.along(axis, *shapes.get(axis, ()), overlaps=tile.overlaps and axis == tile.down)
+                    )
+                    for axis in axes
+                }
+            )
 
     def store(self, tile: Term, value: Value, place: Place, *flags: Term) -> None:
         function, leading = ("store_if", ["frame", *flags]) if flags else ("store", [])
@@ -54,7 +61,12 @@ class Nests(Expressions):
     def _plain(self, nest: Nest) -> None:
         order, tile = self.scheduler.layout(nest.roots[0]).order, nest.tile
         axis, step = tile.lanes, tile.columns * tile.width
-        if axis is None or tile.columns == 1 or (not axis.varying and (tile.down or axis.size < 4 * step)):
+        plain = tile.columns == 1 and not (tile.down or self._folds(nest))
+        if (
+            axis is None
+            or plain
+            or (not axis.varying and (tile.down or tile.columns == 1 or axis.size < 4 * step))
+        ):
             with self.over(order, tile) as place:
                 self._work(nest, place)
             return
@@ -74,6 +86,10 @@ class Nests(Expressions):
             stretch(outer, tile.columns, bounds=(start, whole))
             if whole != stop:
                 stretch(outer, 1, start=whole)
+
+    def _folds(self, nest: Nest) -> bool:
+        orders, fusion = self.scheduler.layouts.orders, self.scheduler.fusion
+        return any(orders[x].in_lanes for root in nest.roots for x in fusion.expression(root) if x in orders)
 
     def _work(self, nest: Nest, place: Place) -> None:
         """Work out a tile of every root, and only then store them, since they may overwrite what they read."""

@@ -15,7 +15,7 @@ from cm_sim.engine.buffers import Buffers
 from cm_sim.engine.fusion import Fusion, is_cheap, materialise
 from cm_sim.engine.groups import group_trials
 from cm_sim.engine.ir import Region, Value, walk
-from cm_sim.engine.layouts import SUMS, Layouts, arrange, is_swept
+from cm_sim.engine.layouts import SUMS, Layouts, align, arrange, is_swept
 from cm_sim.engine.nests import merge_kernel, nest_kernel
 from cm_sim.engine.schedule import Branch, Copy, Host, Loop, Nest, Scheduler, Step, Sweep, Tally
 from cm_sim.engine.simplify import simplify
@@ -51,6 +51,7 @@ class Plan:
         for stage in (lower.lower_control, simplify, lower.contract, lower.sparsify, simplify):
             stage(region)
         layouts = Layouts(region, lanes)
+        align(region, layouts)
         arrange(region, layouts)
         simplify(region)
         materialise(region, layouts, world.size)
@@ -85,7 +86,10 @@ class Plan:
         order, padding = self.layout(value)
         sweep = self._blocks.get(value)
         lengths = [
-            sweep.block if sweep and axis == sweep.axis else len(self.world.positions(axis)) for axis in order
+            self.scheduler.room(value) or sweep.block
+            if sweep and axis == sweep.axis
+            else len(self.world.positions(axis))
+            for axis in order
         ]
         return [*lengths[:-1], lengths[-1] + padding] if lengths else []
 

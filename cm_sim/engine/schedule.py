@@ -12,7 +12,7 @@ from cm_sim.axes import Axis
 from cm_sim.engine.fusion import IN_PLACE, STATEMENTS, Fusion, on_host
 from cm_sim.engine.ir import Region, Value, free_values, walk
 from cm_sim.engine.layouts import Layout, is_swept, nominal, sweep_axis
-from cm_sim.engine.tiling import Tile, block_for, tile_for
+from cm_sim.engine.tiling import BLOCK, Tile, block_for, tile_for
 
 SMALL = 64  # places in a nest that is moved freely to join another
 
@@ -92,6 +92,7 @@ class Scheduler:
         self.fusion, self.layouts = fusion, fusion.layouts
         self.sweeps: list[Sweep] = []
         self._readers: dict[Value, set[object]] = {}
+        self._rooms: dict[Value, int] = {}
         self.steps = self._steps(region)
         self._read(region.results, region)
         for sweep in self.sweeps:
@@ -100,8 +101,17 @@ class Scheduler:
             }
             block = block_for(sweep.axis, sweep.sums, sweep.scratch, list(walk(region)))
             sweep.block = max(1, min(block, sweep.axis.size))
+            if not any(
+                sweep.axis in x.grid and sum(axis.varying for axis in x.grid) > 1 for x in walk(region)
+            ):
+                turned = [x for x in sweep.scratch if len(x.grid) > 1 and self.layouts.last(x) == sweep.axis]
+                self._rooms |= dict.fromkeys(turned, -(-block // BLOCK) * BLOCK)
         scratch = {x for sweep in self.sweeps for x in sweep.scratch}
         self.layout: Callable[[Value], Layout] = cache(lambda x: self.layouts.of(x, blocked=x in scratch))
+
+    def room(self, value: Value) -> int | None:
+        """The length of the rows of a block that runs along its sweep's axis, if a kernel can have it as a number."""
+        return self._rooms.get(value)
 
     def is_needed(self, root: Value, nest: Nest) -> bool:
         """Whether anything but its own nest reads a value."""

@@ -8,13 +8,14 @@ from typing import NamedTuple
 from cm_sim.axes import Axis, volume, without
 from cm_sim.engine.fusion import Fusion
 from cm_sim.engine.ir import Value
-from cm_sim.engine.layouts import SUMS, Order, nominal, width_for
+from cm_sim.engine.layouts import SUMS, Layouts, Order, nominal, width_for
 from cm_sim.engine.lower import PICK_LANES, summed_grid
 from cm_sim.engine.target import target
 from cm_sim.operations import OPERATIONS, rounds
 
 BLOCK = 48  # positions; the tiles' heights and widths divide it
 BLOCK_BYTES = 1 << 24  # the most that one block's intermediate values should take
+TURNED_ROWS = 4  # few enough to be transposed within each part of a register
 MOST_ROWS = 8  # each row takes an address register
 
 
@@ -26,6 +27,7 @@ class Tile(NamedTuple):
     width: int = 1
     down: Axis | None = None
     rows: int = 1
+    overlaps: bool = False  # whether the last rows may go over others again, rather than fall short
 
 
 def _columns(registers: int, most: int) -> int:
@@ -43,6 +45,41 @@ def _rows(axis: Axis, most: int) -> int:
     return max(1, -(-axis.size // tiles))
 
 
+def _ends(root: Value, inside: list[Value], layouts: Layouts) -> tuple[Axis | None, Axis | None]:
+    """If a nest only moves values: the axes that lie last where it reads them, and where it writes them."""
+
+    def within(whole: Value, window: Value) -> Axis | None:
+        last = layouts.last(whole)
+        return window.options["parts"][-1] if last == window.axis and window.options["parts"] else last
+
+    source = inside[-1]
+    if root.op == "place" and all(x.is_map("copy") for x in inside[1:]):
+        return layouts.last(root.operands[1]), within(root, root)
+    if source.op == "view" and all(x.is_map("copy") for x in inside[:-1]):
+        return within(source.operands[0], source), layouts.last(root)
+    if all(x.is_map("copy") for x in inside):
+        return layouts.last(source.operands[0]), layouts.last(root)
+    return None, None
+
+
+def _transposing(root: Value, inside: list[Value], layouts: Layouts) -> Tile | None:
+    """A tile that is loaded down its rows and stored along its lanes."""
+    (down, lanes), grid = (
+        _ends(root, inside, layouts),
+        (root.operands[1] if root.op == "place" else root).grid,
+    )
+    if (
+        down is None
+        or lanes is None
+        or down == lanes
+        or not {down, lanes} <= set(grid)
+        or root.dtype.itemsize < 4
+    ):
+        return None
+    width = width_for(lanes, root.dtype.itemsize)
+    return Tile(lanes, 1, width, down, min(nominal(down), width, TURNED_ROWS), overlaps=True)
+
+
 def tile_for(root: Value, fusion: Fusion) -> Tile:
     layouts, inside = fusion.layouts, list(fusion.expression(root))
     if root.op == "picks":
@@ -51,6 +88,8 @@ def tile_for(root: Value, fusion: Fusion) -> Tile:
     in_turn = root.op in ("send", "scan", "update_picked") and order[-1:] == (root.axis,)
     if not order or in_turn or root.op == "blank":
         return Tile()
+    if transposing := _transposing(root, inside, layouts):
+        return transposing
     lanes = order[-1]
     words = [x.dtype.itemsize for value in inside for x in (value, *value.operands) if lanes in x.grid]
     width = width_for(lanes, root.dtype.itemsize if root.dtype.kind == "f" else max(words))
@@ -66,6 +105,8 @@ def tile_for(root: Value, fusion: Fusion) -> Tile:
     if any(len(x.grid) > len(root.grid) for x in inside):
         totals //= 2  # the terms take registers too
     columns = _columns(registers, registers if registers < totals // 3 else max(2, totals // 5))
+    if lanes.varying:
+        columns = max(each for each in range(1, columns + 1) if BLOCK % (each * width) == 0)
     return Tile(lanes, columns, width, order[-2], _rows(order[-2], min(MOST_ROWS, totals // columns)))
 
 

@@ -194,3 +194,24 @@ class Vector:
         return Vector(
             self.builder, self.dtype, 1, intrinsic(self.builder, full_name, llvm_type(self.dtype), self.value)
         )
+
+
+def _joined(vectors: Sequence[Vector]) -> Vector:
+    if len(vectors) == 1:
+        return vectors[0]
+    x, y = _joined(vectors[: len(vectors) // 2]), _joined(vectors[len(vectors) // 2 :])
+    return x.shuffle(y, range(2 * x.width))
+
+
+def transposed(vectors: list[Vector]) -> list[Vector]:
+    """Vector k of the result holds lane k of them all. Their width divides their number; both are powers of two.
+
+    They are joined so that each square to transpose lies in the same few lanes, where shuffles are quickest.
+    """
+    width, side = len(vectors), vectors[0].width
+    registers = [_joined(vectors[k::side]) for k in range(side)]
+    evens = [at + half + k for at in range(0, width, side) for half in (0, width) for k in range(0, side, 2)]
+    for _ in range(side.bit_length() - 1):
+        pairs = list(zip(registers[::2], registers[1::2], strict=True))
+        registers = [x.shuffle(y, [at + odd for at in evens]) for odd in (0, 1) for x, y in pairs]
+    return registers
