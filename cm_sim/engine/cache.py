@@ -20,6 +20,8 @@ from typing import Any
 import platformdirs
 
 from cm_sim.engine.target import llvm, target, target_machine
+from cm_sim.errors import MachineError
+from cm_sim.files import replacing
 
 # The files whose text goes into every kernel.
 HELPERS = (
@@ -114,13 +116,9 @@ def _compile(place: Path | None, symbol: str, source: str, wait: bool) -> bytes 
             pass  # a read-only folder, or no locks: the entry appears whole or not at all in any case
         code = _read(place, symbol)
         if code is None:
-            code, draft = object_code(source, symbol), place / f"{symbol}.{os.urandom(6).hex()}"
-            with contextlib.suppress(OSError):
-                try:
-                    draft.write_bytes(_checksum(symbol, code) + code)
-                    draft.replace(place / symbol)
-                finally:
-                    draft.unlink(missing_ok=True)
+            code = object_code(source, symbol)
+            with contextlib.suppress(OSError, MachineError), replacing(place / symbol) as file:
+                file.write(_checksum(symbol, code) + code)
         return code
 
 

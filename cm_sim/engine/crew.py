@@ -126,7 +126,7 @@ class Crew:
         duty = np.array([True, GIVE_WAY, SLEEP], INDEX)
         try:
             for number in range(1, 1 + helpers):
-                pool(self.threads).submit(self._attend, number, duty)
+                pool(self.threads, "sweeps").submit(self._attend, number, duty)
             yield
         finally:
             duty[0] = False

@@ -12,8 +12,9 @@ _own = threading.local()
 
 
 @cache
-def pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads - 1, "cm-sim")
+def pool(threads: int, job: str) -> ThreadPoolExecutor:
+    """Each job has its own, since one's threads may be waiting for the other's work to end."""
+    return ThreadPoolExecutor(threads - 1, f"cm-sim {job}")
 
 
 os.register_at_fork(after_in_child=pool.cache_clear)
@@ -33,7 +34,7 @@ def in_parallel(work: Callable[[int], object], threads: int) -> None:
         _own.abandoned = abandoned
         work(number)
 
-    others = [pool(threads).submit(helping, number) for number in range(1, threads)]
+    others = [pool(threads, "trials").submit(helping, number) for number in range(1, threads)]
     try:
         work(0)
         for other in others:
