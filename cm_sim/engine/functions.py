@@ -52,13 +52,26 @@ def _power_of_two(n: Vector, dtype: np.dtype) -> Vector:
     return ((n + (facts.maxexp - 1)) << int(facts.nmant)).reinterpret(dtype)
 
 
+@functools.cache
+def _exp_tail(terms: int) -> list[float]:
+    """(exp(r) - 1 - r) / r^2 for a reduced r: Taylor's series, shortened by dropping Chebyshev polynomials."""
+    series = np.polynomial.Polynomial([1 / math.factorial(k) for k in range(2, 20)])
+    shortened = series.convert(domain=[-0.35, 0.35], kind=np.polynomial.Chebyshev).truncate(terms)
+    return shortened.convert(kind=np.polynomial.Polynomial).coef.tolist()
+
+
 def _exp_series(small: Vector) -> Vector:
-    return _polynomial(small, [1 / math.factorial(k) for k in range(14 if small.dtype.itemsize == 8 else 8)])
+    """Even and odd terms go side by side, since the length of the chain limits the speed."""
+    tail, square = _exp_tail(10 if small.dtype.itemsize == 8 else 5), small * small
+    rest = _polynomial(square, tail[1::2]).fma(small, _polynomial(square, tail[::2]))
+    return rest.fma(square, small) + 1.0
 
 
 def exp(x: Vector) -> Vector:
     limit = 1.1 * math.log(np.finfo(x.dtype).max) + 10
     n, rest = _reduced(_clipped(x, -limit, limit))
+    if x.scales:
+        return _exp_series(rest).scaled(n.cast(x.dtype))
     half = n >> 1  # two factors, so that results overflow and underflow as they should
     return _exp_series(rest) * _power_of_two(half, x.dtype) * _power_of_two(n - half, x.dtype)
 

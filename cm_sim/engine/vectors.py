@@ -133,6 +133,23 @@ class Vector:
             return self * factor + addend
         return self.call("fma", factor, addend)
 
+    @property
+    def scales(self) -> bool:
+        """Whether the processor has an instruction for `scaled`."""
+        return target().has("avx512dq") and self.width * self.dtype.itemsize == 64
+
+    def scaled(self, exponent: Vector) -> Vector:
+        """Times two to the power of a whole float."""
+        name, every = (
+            f"llvm.x86.avx512.mask.scalef.p{'d' if self.dtype.itemsize == 8 else 's'}.512",
+            ir.IntType(self.width)(-1),
+        )
+        return self.like(
+            intrinsic(
+                self.builder, name, self.value.type, self.value, exponent.value, self.value, every, I32(4)
+            )
+        )
+
     def reinterpret(self, dtype: np.dtype) -> Vector:
         return self.like(self.builder.bitcast(self.value, llvm_type(dtype, self.width)), dtype)
 
