@@ -34,6 +34,8 @@ from cm_sim.engine.tiles import (
 from cm_sim.engine.vectors import I32, Vector, either, intrinsic, llvm_type, suffix, transposed
 from cm_sim.words import BOOL, BYTE, INDEX
 
+AHEAD = 2048  # bytes
+
 
 def _both(*masks: Vector | None) -> Vector | None:
     present = [mask for mask in masks if mask is not None]
@@ -201,6 +203,16 @@ def store_if(
             spare = builder.bitcast(_word_at(frame, I32(layout.SPARE)), register.pointer.type)
             register.pointer = builder.select(mask.value, register.pointer, spare)
         register.store(value, mask if register.width > 1 else None)
+
+
+@builtin(lambda *_: types.none)
+def prefetch(result: Any, buffer: Argument, at: Argument, *pairs: Argument) -> None:
+    """Start to fetch what lies some way past a tile. Nothing is read, so that may be past the buffer's end."""
+    builder = buffer.builder
+    for _, register in _registers(buffer, at, pairs):
+        if register.consecutive or register.width == 1:
+            ahead = builder.gep(builder.bitcast(register.pointer, llvm_type(BYTE).as_pointer()), [I32(AHEAD)])
+            intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), ahead, I32(0), I32(3), I32(1))
 
 
 @builtin(lambda *_: types.int64)

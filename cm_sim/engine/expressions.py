@@ -76,6 +76,9 @@ class Expressions:
     def __init__(self, scheduler: Scheduler, sweep: Sweep | None) -> None:
         self.scheduler, self.sweep, self.writer = scheduler, sweep, Writer()
         self.stored = scheduler.fusion.stored
+        self.prefetching = (
+            False  # where a nest reads all over memory, the processor loses track of its streams
+        )
 
     def number(self, kind: str, what: Any, hint: str) -> Term:
         return self.writer.let(self.writer.argument((kind, what)), hint, ARGUMENTS)
@@ -165,8 +168,13 @@ class Expressions:
     def load(self, value: Value, place: Place) -> Term:
         return self.writer.let(call("load", *self.address(value, place)), "x")
 
+    def _streams(self, value: Value) -> bool:
+        return any(axis.varying for axis in value.grid) and not (self.sweep and value in self.sweep.scratch)
+
     def value(self, value: Value, place: Place) -> Term:
         if value not in place.values:
+            if self.prefetching and value in self.stored and self._streams(value):
+                self.writer.let(call("prefetch", *self.address(value, place)), "ahead")
             place.values[value] = (
                 self.load(value, place) if value in self.stored else self.work_out(value, place)
             )

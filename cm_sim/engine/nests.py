@@ -14,7 +14,7 @@ from cm_sim.engine import frame
 from cm_sim.engine.expressions import Expressions, Index, Place
 from cm_sim.engine.fusion import senders
 from cm_sim.engine.ir import Value, real_axes
-from cm_sim.engine.layouts import is_swept
+from cm_sim.engine.layouts import is_swept, sweep_axis
 from cm_sim.engine.schedule import Nest, Scheduler, Sweep
 from cm_sim.engine.simplify import known
 from cm_sim.engine.target import target
@@ -24,6 +24,7 @@ from cm_sim.operations import COMBINERS, identity
 from cm_sim.words import BOOL
 
 SCAN_RUN = 8
+SEND_RUN = 4
 
 
 class Nests(Expressions):
@@ -49,7 +50,8 @@ class Nests(Expressions):
 
     def nest(self, nest: Nest) -> None:
         with self.writer.block():
-            root = nest.roots[0]
+            root, inside = nest.roots[0], self.scheduler.inside(nest)
+            self.prefetching = any(x.op == "get" and sweep_axis(x.operands[1].grid) for x in inside)
             self.writer.line(
                 f"# {' and '.join(dict.fromkeys(x.options.get('operation', x.op) for x in nest.roots))}"
             )
@@ -88,8 +90,8 @@ class Nests(Expressions):
                 stretch(outer, 1, start=whole)
 
     def _folds(self, nest: Nest) -> bool:
-        orders, fusion = self.scheduler.layouts.orders, self.scheduler.fusion
-        return any(orders[x].in_lanes for root in nest.roots for x in fusion.expression(root) if x in orders)
+        orders = self.scheduler.layouts.orders
+        return any(orders[x].in_lanes for x in self.scheduler.inside(nest) if x in orders)
 
     def _work(self, nest: Nest, place: Place) -> None:
         """Work out a tile of every root, and only then store them, since they may overwrite what they read."""
@@ -116,9 +118,8 @@ class Nests(Expressions):
         (into, x, index, *active), combiner = root.operands, root.options["combiner"]
         start = identity(combiner, root.dtype)
 
-        @contextmanager
         def messages() -> Iterator[tuple[Place, Place, list[Term]]]:
-            with self.over(real_axes(senders(root)), tile) as place:
+            for place in self._senders(real_axes(senders(root)), tile):
                 addressed = place.at(root.axis, self.routed(root.axis, index, tuple(active), place))
                 yield place, addressed, self.activity(tuple(active), place)
 
@@ -126,13 +127,31 @@ class Nests(Expressions):
             with self.over(self.scheduler.layout(root).order, tile) as place:
                 self.store(self.load(into, place), root, place)
         if combiner != "copy" and known(into) != start:  # messages do not combine with what was there
-            with messages() as (_, addressed, flags):
+            for _, addressed, flags in messages():
                 self.store(self.literal(start, root.dtype), root, addressed, *flags)
-        with messages() as (place, addressed, flags):
+        for place, addressed, flags in messages():
             message = self.value(x, place)
             if combiner != "copy":
                 message = call(COMBINERS[combiner], call("load", *self.address(root, addressed)), message)
             self.store(message, root, addressed, *flags)
+
+    def _senders(self, order: Axes, tile: Tile) -> Iterator[Place]:
+        """Each place at which to write a message. Those that go one at a time share their prefetching in runs."""
+        if not (self.prefetching and tile.lanes is None and order and order[-1].varying):
+            with self.over(order, tile) as place:
+                yield place
+            return
+        axis = order[-1]
+        with self.over(order[:-1], tile) as outer:
+            start, stop = self.bounds(axis)
+            whole = self.whole_tiles(start, stop, SEND_RUN)
+            with self.writer.loop(axis.name, start, whole, SEND_RUN) as first:
+                for step in range(SEND_RUN):
+                    yield outer.at(axis, Index(plus(first, step)))
+                    self.prefetching = False
+            with self.along(axis, start=whole) as index:
+                yield outer.at(axis, index)
+        self.prefetching = True
 
     def _scan_nest(self, root: Value, tile: Tile) -> None:
         """Testing for a restart would lengthen the chain of additions, so a short run of places keeps two

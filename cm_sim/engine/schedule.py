@@ -109,6 +109,9 @@ class Scheduler:
         scratch = {x for sweep in self.sweeps for x in sweep.scratch}
         self.layout: Callable[[Value], Layout] = cache(lambda x: self.layouts.of(x, blocked=x in scratch))
 
+    def inside(self, nest: Nest) -> list[Value]:
+        return [x for root in nest.roots for x in self.fusion.expression(root)]
+
     def room(self, value: Value) -> int | None:
         """The length of the rows of a block that runs along its sweep's axis, if a kernel can have it as a number."""
         return self._rooms.get(value)
