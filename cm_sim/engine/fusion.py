@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cm_sim.axes import Axis, split_axis, volume
 from cm_sim.engine.ir import EFFECTS, Add, Region, Value, real_axes, rewrite, walk
-from cm_sim.engine.layouts import SUMS, Layouts, Order, is_swept
+from cm_sim.engine.layouts import CONFLICT_BYTES, SUMS, Layouts, Order, is_swept
 from cm_sim.engine.meanings import message_grid
 
 READS_ELSEWHERE = ("get", "shift", "view", "sum_picked")  # their first operand is read at other positions
@@ -80,6 +80,7 @@ class Site(NamedTuple):
     root: Value
     grid: frozenset[Axis]
     nested: bool = False  # inside a sum, or a nest that has no registers to spare for one
+    in_lanes: bool = False  # of that sum
 
 
 class Fusion:
@@ -109,7 +110,9 @@ class Fusion:
                 self.stored.update(x for x in value.operands[1:] if not is_cheap(x))
             for site in [self.own_site(value)] if value in self.stored else self._sites[value]:
                 if value.op in SUMS:
-                    site = Site(site.root, site.grid | {value.axis}, True)
+                    site = Site(
+                        site.root, site.grid | {value.axis}, True, self.layouts.orders[value].in_lanes
+                    )
                 for x in value.operands:
                     self._sites[x].add(site)
 
@@ -133,7 +136,7 @@ class Fusion:
         if value.op == "get" and not value.operands[1].grid:  # only addressing
             return bool(value.grid) or (len(sites) == 1 and not repeated)
         if value.op in ("view", "shift"):  # a matrix that is read many times is worth a padded copy
-            return not repeated or (value.op == "view" and len(value.grid) < 2)
+            return not repeated or (value.op == "view" and (len(value.grid) < 2 or self._as_good(value)))
         if value.op == "cast" and value.dtype.itemsize > value.operands[0].dtype.itemsize:
             return not repeated  # better to keep the narrow values
         if len(sites) > 1 or repeated:
@@ -145,6 +148,13 @@ class Fusion:
             return False  # the sum's operands are laid out for the usual lanes
         # A sum with several partial totals needs the rows of the tile for them.
         return self.layouts.orders[value] == Order() or not site.nested
+
+    def _as_good(self, view: Value) -> bool:
+        """Whether a matrix serves as it lies: it is read a value at a time, and its rows spread over the cache."""
+        singly = all(
+            self.layouts.last(site.root) not in view.grid and not site.in_lanes for site in self._sites[view]
+        )
+        return singly and view.axes[-1].size * view.dtype.itemsize % (CONFLICT_BYTES // 4) != 0
 
     def expression(self, root: Value) -> Iterator[Value]:
         """The root and the values worked out inside its nest."""

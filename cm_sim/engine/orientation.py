@@ -61,7 +61,7 @@ class Estimate:
     def _having(self, x: Value, turned: bool) -> float:
         """Of getting an operand that way round."""
         short = _short(x)
-        return TURN * self._registers(short, True) + 1 if short and self._is_turned(x) != turned else 0
+        return TURN * self._registers(short, turned) + 1 if short and self._is_turned(x) != turned else 0
 
     def _layer(self, value: Value, short: Axis) -> dict[Axis, float]:
         (long,), summed, rows = without(value.grid, short), value.axis, next(filter(_short, value.operands))

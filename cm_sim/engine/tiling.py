@@ -105,8 +105,10 @@ def tile_for(root: Value, fusion: Fusion) -> Tile:
     if any(len(x.grid) > len(root.grid) for x in inside):
         totals //= 2  # the terms take registers too
     columns = _columns(registers, registers if registers < totals // 3 else max(2, totals // 5))
-    if lanes.varying:
-        columns = max(each for each in range(1, columns + 1) if BLOCK % (each * width) == 0)
+    if lanes.varying:  # one that is not split may be shorter than a block
+        columns = (
+            max(each for each in range(1, columns + 1) if BLOCK % (each * width) == 0) if lanes.split else 2
+        )
     return Tile(lanes, columns, width, order[-2], _rows(order[-2], min(MOST_ROWS, totals // columns)))
 
 
@@ -126,7 +128,7 @@ def block_for(
         taken = sum(map(row_bytes, scratch))
         return min(BLOCK_BYTES // taken, BLOCK * max(4, 512 // taken)) if taken else axis.size
     sums = [x for x in program if x.op in SUMS and x.axis == axis]
-    if max(map(row_bytes, sums)) > 1 << 18:  # each block reads and writes the totals once
+    if max(map(row_bytes, sums)) > 1 << 19:  # each block reads and writes the totals, which leave the cache
         return 4 * BLOCK
     rows = [row_bytes(x) for x in program if axis in x.grid]
     widest = max(1, *rows, *(volume(without(summed_grid(x), axis)) // 4 for x in sums))
