@@ -10,7 +10,8 @@ import numpy as np
 
 LINE = 64  # bytes in a cache line, and in the widest vector register
 POOLED_FROM = 1 << 17  # bytes; fresh pages for a large result cost more than most instructions
-POOL_BYTES = 1 << 30
+POOL_BYTES, POOL_BLOCKS = 1 << 30, 64
+SPARE_BYTES = 1 << 26
 
 _pool: list[np.ndarray] = []
 _lock = threading.Lock()
@@ -26,15 +27,26 @@ _ALONE = sys.getrefcount(_pool[0])
 _pool.clear()
 
 
+def _make_room() -> None:
+    """Before memory grows, free all but the latest idle blocks, so that the pool adds little to its peak."""
+    room = SPARE_BYTES
+    for at in filter(_idle, reversed(range(len(_pool)))):
+        if len(_pool[at]) > room:
+            del _pool[at]
+        else:
+            room -= len(_pool[at])
+    del _pool[:-POOL_BLOCKS]
+
+
 def _block(size: int) -> np.ndarray:
     if size < POOLED_FROM:
         return np.empty(size, np.uint8)
     with _lock:
         found = next((at for at in range(len(_pool)) if len(_pool[at]) == size and _idle(at)), None)
         if found is not None:
-            return _pool[found]
-        # A miss shows that the idle blocks have the wrong sizes, so the pool never adds to the peak of memory.
-        _pool[:] = [_pool[at] for at in range(len(_pool)) if not _idle(at)][-64:]
+            _pool.append(_pool.pop(found))
+            return _pool[-1]
+        _make_room()
         block = np.empty(size, np.uint8)
         if size + sum(map(len, _pool)) <= POOL_BYTES:
             _pool.append(block)

@@ -10,6 +10,7 @@ import numpy as np
 from cm_sim.axes import Axes, Axis, split_axis, without
 from cm_sim.engine import meanings
 from cm_sim.engine.meanings import Operand, Result, Share, aligned, expanded
+from cm_sim.engine.memory import aligned_empty
 from cm_sim.operations import identity, rounds, ufunc
 from cm_sim.ranks import tree
 from cm_sim.ranks.router import get, relay, send
@@ -24,9 +25,13 @@ def whole(world: World, x: Operand) -> np.ndarray:
     if axis is None or world.size == 1:
         return x.data
     at = x.axes.index(axis)
-    lengths = [len(world.positions(axis, rank)) for rank in range(world.size)]
-    share = np.ascontiguousarray(np.moveaxis(x.data, at, 0))
-    return np.moveaxis(np.concatenate(world.deal([share] * world.size, lengths)), 0, at)
+    share = np.moveaxis(x.data, at, 0)
+    joined = aligned_empty((axis.size, *share.shape[1:]), share.dtype)
+    runs = (world.positions(axis, rank) for rank in range(world.size))
+    parts = {rank: joined[run.start : run.stop] for rank, run in enumerate(runs)}
+    (own := parts.pop(world.rank))[...] = share
+    world.transfer([(rank, own) for rank in parts], list(parts.items()))
+    return np.moveaxis(joined, 0, at)
 
 
 def _cut(x: Operand, axis: Axis, start: int, stop: int) -> Operand:
