@@ -15,6 +15,8 @@ from cm_sim.errors import AddressError
 from cm_sim.operations import identity, rounds
 from cm_sim.ranks.world import World
 
+SPARSE = 16  # positions for each address, past which it pays to sort the addresses
+
 
 def relay(world: World, ranks: list[int], value: np.ndarray, work: Callable[[], None]) -> None:
     """Pass `value` down a line of ranks, each working on it in turn: the order of one process, exactly."""
@@ -45,12 +47,27 @@ def _by_owner(world: World, axis: Axis, addresses: np.ndarray) -> list[np.ndarra
     return [piece - start for piece, start in zip(pieces, starts, strict=True)]
 
 
+def _distinct(addresses: np.ndarray, axis: Axis) -> tuple[np.ndarray, np.ndarray]:
+    """The addresses in order without repeats, and where each is among those. Many are quicker ticked than sorted."""
+    if len(addresses) * SPARSE < axis.size:
+        return np.unique(addresses, return_inverse=True)
+    ticked = np.zeros(axis.size, bool)
+    ticked[addresses] = True
+    wanted, numbers = np.flatnonzero(ticked), np.empty(axis.size, np.min_scalar_type(axis.size))
+    numbers[wanted] = np.arange(len(wanted), dtype=numbers.dtype)
+    return wanted, numbers.take(addresses).astype(np.int64)
+
+
+def _held(addresses: np.ndarray, positions: range) -> np.ndarray:
+    return np.flatnonzero((addresses >= positions.start) & (addresses < positions.stop))
+
+
 def _fetch(world: World, rows: np.ndarray, axis: Axis, asked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """This rank's rows, then one copy of each row that it asks of others; and where each address is."""
     ours = world.positions(axis)
     places = asked - ours.start
     remote = np.flatnonzero((places < 0) | (places >= len(ours)))
-    wanted, copies = np.unique(asked[remote], return_inverse=True)
+    wanted, copies = _distinct(asked[remote], axis)
     places[remote] = len(ours) + copies
     requests = _by_owner(world, axis, wanted)
     replies = world.deal([rows[request] for request in world.deal(requests)], [*map(len, requests)])
@@ -59,7 +76,7 @@ def _fetch(world: World, rows: np.ndarray, axis: Axis, asked: np.ndarray) -> tup
 
 def _publish(world: World, rows: np.ndarray, axis: Axis, asked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As `_fetch`, when every rank wants the same rows, so that their owners need no asking."""
-    wanted, places = np.unique(asked, return_inverse=True)
+    wanted, places = _distinct(asked, axis)
     owned = _by_owner(world, axis, wanted)
     return np.concatenate(world.deal([rows[owned[world.rank]]] * world.size, [*map(len, owned)])), places
 
@@ -127,17 +144,22 @@ def send(
     coordinates, values = _agreed(world, lambda: meanings.messages(x, index, into, active, axis))
     if axis.split:
         at = into.axes.index(axis)
-        stops = [world.positions(axis, rank).stop for rank in range(world.size)]
-        owners = np.searchsorted(stops, coordinates[at], side="right")
         columns = [*coordinates, values]
+
+        def parcel(rank: int) -> list[np.ndarray]:
+            """The messages for a rank, addressed within its share."""
+            positions = world.positions(axis, rank)
+            picks = _held(columns[at], positions)
+            picked = [column.take(picks) for column in columns]
+            picked[at] = picked[at].astype(np.int64, copy=False)
+            picked[at] -= positions.start
+            return _merged(picked, combiner) if rank != world.rank else picked
+
         if senders:
-            picks = [np.flatnonzero(owners == rank) for rank in range(world.size)]
-            parcels = [_merged([column[pick] for column in columns], combiner) for pick in picks]
-            columns = [np.concatenate(world.deal(parts)) for parts in zip(*parcels, strict=True)]
+            parcels = zip(*map(parcel, range(world.size)), strict=True)
+            *coordinates, values = (np.concatenate(world.deal(parts)) for parts in parcels)
         else:
-            columns = [column[owners == world.rank] for column in columns]
-        *coordinates, values = columns
-        coordinates[at] = coordinates[at].astype(np.int64) - world.positions(axis).start
+            *coordinates, values = parcel(world.rank)
     elif senders not in into.axes:
         lengths = world.gather(len(values))
         if sum(lengths) > into.data.size:
