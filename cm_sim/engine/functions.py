@@ -57,7 +57,7 @@ def _exp_tail(terms: int) -> list[float]:
     """(exp(r) - 1 - r) / r^2 for a reduced r: Taylor's series, shortened by dropping Chebyshev polynomials."""
     series = np.polynomial.Polynomial([1 / math.factorial(k) for k in range(2, 20)])
     shortened = series.convert(domain=[-0.35, 0.35], kind=np.polynomial.Chebyshev).truncate(terms)
-    return shortened.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    return [float(each) for each in shortened.convert(kind=np.polynomial.Polynomial).coef]
 
 
 def _exp_series(small: Vector) -> Vector:
