@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.jobs import Job, epoch_row
 from benchmarks.rows import Mean, Options, Row
 
-SHAPES, EPOCHS = 4, 100
+SHAPES, EPOCHS = 8, 100
 
 
 def rows(options: Options) -> Iterator[Row | Mean]:

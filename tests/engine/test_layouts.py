@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cm_sim as cm
+from cm_sim.engine.target import target
 
 
 def two_layers(x, targets, first, second):
@@ -45,6 +46,7 @@ def test_narrow_layers_agree_with_matrix_products_on_any_number_of_rows(widths, 
             np.testing.assert_allclose(ours.to_numpy(*axes), theirs, tolerance, tolerance)
 
 
+@pytest.mark.skipif(target().register_bytes < 32, reason="three units nearly fill a register")
 def test_a_narrow_layer_has_its_lanes_along_the_rows_of_the_data():
     fields = problem((28, 3, 3), 500, "float32")
     plan = cm.program(two_layers)._prepare(cm.current_machine().context, fields, {})[2]().loaded.plan

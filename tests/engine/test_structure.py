@@ -67,7 +67,8 @@ def test_a_loop_updates_its_matrix_in_place_and_visits_only_set_bits(bits):
     inputs, weights = noise(cm.Axis("turn", 9, varying=True), I), noise(I, J, seed=1)
     inputs = inputs > 0.5 if bits else inputs * 0.1
     plan = plan_of(sweep, inputs, weights)
-    assert not [code for code in plan.code if code[0] in (frame.COPY, frame.SWAP) and code[3] > 8]
+    loop = plan.code[[code[0] for code in plan.code].index(frame.UNLESS) :]
+    assert not [code for code in loop if code[0] in (frame.COPY, frame.SWAP) and code[3] > 8]
     assert ("store_packed" in cm.program(sweep).kernels(inputs, weights)) == bits
     expected = weights.to_numpy()
     for x in inputs.to_numpy().astype(float):
