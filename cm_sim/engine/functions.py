@@ -22,6 +22,11 @@ LOG_TWO_HEAD, LOG_TWO_TAIL = 0.693359375, -2.1219444005469058277e-4
 HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
 
 
+def preferred(x: Vector, y: Vector, better: Vector) -> Vector:
+    """x if it is better or NaN. The first form has the shorter chain, and the second the fewer instructions."""
+    return (better | (x != x)).select(x, y) if x.width == 1 else (x != x).select(x, better.select(x, y))
+
+
 def _polynomial(x: Vector, coefficients: list[float]) -> Vector:
     """Lowest power first."""
     total = x.constant(coefficients[-1])
