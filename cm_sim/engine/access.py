@@ -129,15 +129,14 @@ def _crosswise(
     rows, columns, width = result.shape
     length, count = 1 << (rows - 1).bit_length(), down.number()
     wanted = count.call("smin", rows) if down.type.partial else count.constant(rows)
-    spread = wanted.cast(np.dtype(np.int32)).splat(length)
-    mask = spread.constant(range(length)) < spread if down.type.partial or length > rows else None
+    last = along.number() - 1 if along.type.partial else count.constant(columns * width - 1)
+    # Lanes past the last read it again. The end of a sum may have no lanes at all, and must read nothing.
+    spread = (last >= 0).select(wanted, wanted.constant(0)).cast(np.dtype(np.int32)).splat(length)
+    whole = length == rows and not (down.type.partial or along.type.partial)
+    mask = None if whole else spread.constant(range(length)) < spread
 
     def lane(number: int) -> Vector:
-        step = (
-            at.constant(number).call("smin", along.number() - 1)
-            if along.type.partial
-            else at.constant(number)
-        )
+        step = last.call("smin", number)
         register = Register(buffer, at + step * stride.number(), (), (0, 0), length)
         register.consecutive = True
         return register.load(mask)

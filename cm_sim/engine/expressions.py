@@ -76,9 +76,8 @@ class Expressions:
     def __init__(self, scheduler: Scheduler, sweep: Sweep | None) -> None:
         self.scheduler, self.sweep, self.writer = scheduler, sweep, Writer()
         self.stored = scheduler.fusion.stored
-        self.prefetching = (
-            False  # where a nest reads all over memory, the processor loses track of its streams
-        )
+        # Where a nest reads all over memory, the processor loses track of its streams.
+        self.prefetching = False
 
     def number(self, kind: str, what: Any, hint: str) -> Term:
         return self.writer.let(self.writer.argument((kind, what)), hint, ARGUMENTS)

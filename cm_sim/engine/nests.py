@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cm_sim.axes import Axes, without
+from cm_sim.axes import Axes, Axis, without
 from cm_sim.engine import frame
 from cm_sim.engine.expressions import Expressions, Index, Place
 from cm_sim.engine.fusion import senders
@@ -63,12 +63,7 @@ class Nests(Expressions):
     def _plain(self, nest: Nest) -> None:
         order, tile = self.scheduler.layout(nest.roots[0]).order, nest.tile
         axis, step = tile.lanes, tile.columns * tile.width
-        plain = tile.columns == 1 and not (tile.down or self._folds(nest))
-        if (
-            axis is None
-            or plain
-            or (not axis.varying and (tile.down or tile.columns == 1 or axis.size < 4 * step))
-        ):
+        if axis is None or not self._worth_two_loops(nest, axis):
             with self.over(order, tile) as place:
                 self._work(nest, place)
             return
@@ -89,9 +84,12 @@ class Nests(Expressions):
             if whole != stop:
                 stretch(outer, 1, start=whole)
 
-    def _folds(self, nest: Nest) -> bool:
-        orders = self.scheduler.layouts.orders
-        return any(orders[x].in_lanes for x in self.scheduler.inside(nest) if x in orders)
+    def _worth_two_loops(self, nest: Nest, lanes: Axis) -> bool:
+        tile, orders = nest.tile, self.scheduler.layouts.orders
+        if not lanes.varying:
+            return tile.columns > 1 and not tile.down and lanes.size >= 4 * tile.columns * tile.width
+        folds = any(orders[x].in_lanes for x in self.scheduler.inside(nest) if x in orders)
+        return tile.columns > 1 or tile.down is not None or folds
 
     def _work(self, nest: Nest, place: Place) -> None:
         """Work out a tile of every root, and only then store them, since they may overwrite what they read."""

@@ -64,17 +64,11 @@ def _ends(root: Value, inside: list[Value], layouts: Layouts) -> tuple[Axis | No
 
 def _transposing(root: Value, inside: list[Value], layouts: Layouts) -> Tile | None:
     """A tile that is loaded down its rows and stored along its lanes."""
-    (down, lanes), grid = (
-        _ends(root, inside, layouts),
-        (root.operands[1] if root.op == "place" else root).grid,
-    )
-    if (
-        down is None
-        or lanes is None
-        or down == lanes
-        or not {down, lanes} <= set(grid)
-        or root.dtype.itemsize < 4
-    ):
+    down, lanes = _ends(root, inside, layouts)
+    grid = (root.operands[1] if root.op == "place" else root).grid
+    if down is None or lanes is None or len({down, lanes} & set(grid)) < 2:
+        return None
+    if not nominal(down) or root.dtype.itemsize < 4:
         return None
     width = width_for(lanes, root.dtype.itemsize)
     return Tile(lanes, 1, width, down, min(nominal(down), width, TURNED_ROWS), overlaps=True)

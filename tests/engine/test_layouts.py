@@ -67,3 +67,10 @@ def test_a_transposed_view_moves_every_value(dtype, varying):
         line, values = cm.Axis("line", rows * columns), np.arange(rows * columns, dtype=dtype)
         found = turned(cm.field(values, line), line, down, across).to_numpy()
         np.testing.assert_array_equal(found, values.reshape(rows, columns).T.ravel())
+
+
+@pytest.mark.parametrize(("widths", "rows"), [((0, 3, 2), 20), ((5, 0, 2), 20), ((28, 4, 3), 0)])
+def test_an_empty_axis_gives_the_interpreter_s_results(widths, rows):
+    fields = problem(widths, rows, "float64")
+    for ours, theirs in zip(cm.program(two_layers)(*fields), two_layers(*fields), strict=True):
+        np.testing.assert_allclose(ours.to_numpy(*theirs.axes), theirs.to_numpy(), atol=1e-12)
