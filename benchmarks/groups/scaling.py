@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import cm_sim as cm
 from benchmarks.jobs import Job
@@ -32,20 +32,23 @@ def _work(name: str, threads: int, seed: int, repeats: int) -> None:
 
 
 def rows(options: Options) -> Iterator[Row]:
-    @cache
+    repeats = 1 + int(2 * options.patience)
+
     def launch(name: str, ranks: int, threads: int) -> tuple[str, float]:
         launcher = [program("mpiexec"), "-n", ranks] if ranks > 1 else []
-        command = [sys.executable, "-m", __name__, name, threads, options.seed, 1 + int(2 * options.patience)]
+        command = [sys.executable, "-m", __name__, name, threads, options.seed, repeats]
         digest, each = output([*launcher, *command], options.cores[: ranks * threads]).split()[-2:]
         return digest, float(each)
 
     def measure(name: str, ranks: int, threads: int) -> Figures:
         if len(options.cores) < 2:
             raise Unavailable("needs two cores")
-        (expected, alone), (found, shared) = launch(name, 1, 1), launch(name, ranks, threads)
-        if found != expected:
+        # In turns, since the speed of a shared host drifts.
+        runs = [launch(name, *side) for _ in range(repeats) for side in ((1, 1), (ranks, threads))]
+        digests, times = zip(*runs, strict=True)
+        if len(set(digests)) > 1:
             raise Disagreement("the weights are not those from one core")
-        return Figures(shared, {"ours on one core": alone})
+        return Figures(min(times[1::2]), {"ours on one core": min(times[::2])})
 
     for name, (job, _) in JOBS.items():
         yield Row(f"two threads, {name}, {job.shape}", partial(measure, name, 1, 2), 1.8)
