@@ -100,7 +100,11 @@ class Inputs:
         def fetch(part: np.ndarray) -> np.ndarray:
             stored = table.stored(rows[part], present)
             complete = ordinary(stored)
-            values = stored.astype(np.float64, order="C") if complete else table.block(rows[part], present)
+            values = (
+                stored.astype(np.float64, order="C")
+                if complete
+                else table.checked(stored, rows[part], present)
+            )
             if len(present) < len(numeric):
                 values, given = np.zeros((len(part), len(numeric))), values
                 values[:, [column is not None for column in numeric]] = given

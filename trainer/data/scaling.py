@@ -42,7 +42,7 @@ class Moments:
                     np.full(len(columns), size),
                 )
             else:
-                block = table.block(rows[chunk], columns)
+                block = table.checked(values, rows[chunk], columns)
                 least, most, absent = _extremes(np.fmin, block), _extremes(np.fmax, block), np.isnan(block)
                 gaps, added = (
                     np.flatnonzero(absent),

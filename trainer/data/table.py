@@ -227,7 +227,13 @@ class Table:
 
     def block(self, rows: np.ndarray, columns: Sequence[int] | np.ndarray) -> np.ndarray:
         """A float64 copy of those rows and columns, with NaN for missing values."""
-        block = self.stored(rows, columns).astype(np.float64, order="C")
+        return self.checked(self.stored(rows, columns), rows, columns)
+
+    def checked(
+        self, stored: np.ndarray, rows: np.ndarray, columns: Sequence[int] | np.ndarray
+    ) -> np.ndarray:
+        """The `block` of values that are already read."""
+        block = stored.astype(np.float64, order="C")
         if not ordinary(block) and (np.abs(block) > LARGEST).any():
             row, column = np.argwhere(np.abs(block) > LARGEST)[0]
             raise DataError(
