@@ -19,7 +19,7 @@ from cm_sim.engine.memory import LINE, address_of, aligned_empty
 from cm_sim.engine.threads import pool
 from cm_sim.words import INDEX
 
-STATE, TASK, FRAME, TABLE = range(4)  # the words of a desk
+STATE, TASK, FRAME, TABLE = range(4)  # the words of a desk, whose address is therefore that of its state
 IDLE, POSTED, CLAIMED = range(3)
 DESK_BYTES = 2 * LINE  # processors fetch lines in pairs
 LOOKS = 10_000  # that a helper takes at an empty desk, a few milliseconds' worth, before it starts to nap

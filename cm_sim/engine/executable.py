@@ -107,7 +107,8 @@ class Instance:
         for (slot, size), start in zip(small, starts, strict=False):
             self.bind(slot, arena[start : start + max(1, size)])
         self._tables: list[np.ndarray] = []
-        self._sweepers: dict[int, Sweeper] = {}
+        self._crew = crew.Crew(threads, loaded.addresses)
+        self._sweepers: list[Sweeper] = []
         self._hosts: dict[int, Callable[[], None]] = {}
         self._code = np.zeros((len(plan.code), frame.WORDS), np.int64)
         for at, instruction in enumerate(plan.code):
@@ -117,7 +118,7 @@ class Instance:
         self._drive = frame.KERNEL(loaded.addresses[frame.DRIVER])
         self._pointers = ctypes.c_void_p(address_of(self.frame)), ctypes.c_void_p(address_of(self._code))
         self._fuel = 16
-        self._share(threads)
+        self._helpers = max((sweeper.route.helpers for sweeper in self._sweepers), default=0)
         self._counters = self.frame[frame.HEADER : frame.HEADER + plan.counters]
         self._error: AddressError | None = None
 
@@ -139,19 +140,13 @@ class Instance:
             self._hosts[at] = partial(self._on_host, operands[0])
             operands = ()
         elif code == frame.CALL and isinstance(operands[0], SweepCall):
-            sweeper = self._sweepers[at] = Sweeper(self, operands[0])
-            self._hosts[at] = sweeper.run_and_exchange
-            code, operands = frame.HOST if sweeper.exchanges else frame.CALL, ()
+            self._sweepers.append(sweeper := Sweeper(self, operands[0], self._crew))
+            operands = sweeper.route.kernel, sweeper.route.table
+            if sweeper.exchanges:
+                code, self._hosts[at] = frame.HOST, sweeper.run_and_exchange
         elif code == frame.CALL:
             operands = self.entry(operands[0])
         self._code[at, : 1 + len(operands)] = code, *operands
-
-    def _share(self, threads: int) -> None:
-        self._crew = crew.Crew(threads, self.loaded.addresses)
-        routes = {at: sweeper.choose_route(self._crew) for at, sweeper in self._sweepers.items()}
-        for at, route in routes.items():
-            self._code[at, 1:3] = route.kernel, route.table
-        self._helpers = max((route.helpers for route in routes.values()), default=0)
 
     def array(self, value: Value, axes: Axes) -> np.ndarray:
         """A value's buffer as an array with one dimension for each of `axes`."""

@@ -70,7 +70,7 @@ class Route(NamedTuple):
 
 
 class Sweeper:
-    def __init__(self, instance: Instance, call: SweepCall) -> None:
+    def __init__(self, instance: Instance, call: SweepCall, threads: Crew) -> None:
         self.call, self.frame, self.plan, self.world = call, instance.frame, instance.plan, instance.world
         self.addresses, self.table = instance.loaded.addresses, instance.table
         self.work, self.merge = (
@@ -85,16 +85,13 @@ class Sweeper:
             instance.bind(slot, array)
         self._frame_address, self._origin = address_of(self.frame), address_of(self._whole.records)
         self._merge_kernel = frame.KERNEL(self.merge[0])
-        self._parts: list[Part] = []
-        self.route = self._alone = Route(
-            self.addresses[frame.SWEEPER], self._whole.table, 0, self._whole.partials
-        )
-
-    def choose_route(self, threads: Crew) -> Route:
-        worth = self.call.operations // (REPEATED_OPERATIONS if self.call.repeated else THREAD_OPERATIONS)
+        worth = call.operations // (REPEATED_OPERATIONS if call.repeated else THREAD_OPERATIONS)
         count = min(threads.threads, len(self._leaves), worth)
-        self.route = self._shared(count, threads.desks) if count > 1 else self._alone
-        return self.route
+        if count > 1:
+            self.route = self._shared(count, threads.desks)
+        else:
+            self.route = Route(self.addresses[frame.SWEEPER], self._whole.table, 0, self._whole.partials)
+        self._sweep = frame.KERNEL(self.route.kernel)
 
     def _private(self, part: Part) -> int:
         """The table that gives a part a frame and scratch buffers of its own."""
@@ -106,7 +103,12 @@ class Sweeper:
         copy = self.table(np.pad(self.frame, (0, LINE)))
         return self.table(
             crew.PartTable(
-                self._alone.kernel, part.table, copy, self.frame.nbytes, self.table(changes), len(changes)
+                self.addresses[frame.SWEEPER],
+                part.table,
+                copy,
+                self.frame.nbytes,
+                self.table(changes),
+                len(changes),
             )
         )
 
@@ -146,7 +148,7 @@ class Sweeper:
         self._merge_kernel(self._frame_address, self.merge[1])
 
     def run_and_exchange(self) -> None:
-        frame.KERNEL(self.route.kernel)(self._frame_address, self.route.table)
+        self._sweep(self._frame_address, self.route.table)
         result = self._whole.records[0]
         total = tree.total(
             self.route.held, self._merge_records, self.call.sweep.axis.leaves, self.world, result
