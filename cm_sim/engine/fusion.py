@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cm_sim.axes import Axis, split_axis, volume
-from cm_sim.engine.ir import EFFECTS, Add, Region, Value, real_axes, rewrite, walk
-from cm_sim.engine.layouts import CONFLICT_BYTES, SUMS, Layouts, Order, is_swept
+from cm_sim.engine.ir import EFFECTS, SUMS, Add, Region, Value, real_axes, rewrite, walk
+from cm_sim.engine.layouts import CONFLICT_BYTES, Layouts, Order, is_swept
 from cm_sim.engine.meanings import message_grid
 
 READS_ELSEWHERE = ("get", "shift", "view", "sum_picked")  # their first operand is read at other positions

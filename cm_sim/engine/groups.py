@@ -11,8 +11,7 @@ from typing import Any
 
 from cm_sim.axes import Axes, Axis, split_axis, without
 from cm_sim.engine.fusion import is_cheap
-from cm_sim.engine.ir import Add, Region, Value, free_values, rewrite, walk
-from cm_sim.engine.layouts import SUMS
+from cm_sim.engine.ir import SUMS, Add, Region, Value, free_values, rewrite, walk
 from cm_sim.engine.target import target
 
 LANES_UP_TO = 1024  # the largest sum, in places for each trial, at which trials share a vector

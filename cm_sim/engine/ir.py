@@ -14,6 +14,7 @@ from cm_sim.axes import Axes, Axis
 
 # These count, raise or hold regions that do, so they run even if nothing uses their results.
 EFFECTS = ("loop", "cond", "trials", "tally")
+SUMS = ("reduce", "dot")
 
 
 def real_axes(axes: Axes) -> Axes:

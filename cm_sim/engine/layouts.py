@@ -11,12 +11,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cm_sim.axes import Axes, Axis, volume, without
-from cm_sim.engine.ir import Add, Region, Value, rewrite, use_counts, walk
+from cm_sim.engine.ir import SUMS, Add, Region, Value, rewrite, use_counts, walk
 from cm_sim.engine.lower import summed_grid
 from cm_sim.engine.orientation import FOLD, orient
 from cm_sim.engine.target import target
 
-SUMS = ("reduce", "dot")
 NOMINAL = 1024  # the size that a schedule assumes of a varying axis
 WIDE = 128  # uses of each value that pay for copying it first
 CONFLICT_BYTES = 1024  # rows a multiple of this apart compete for the same few cache sets

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from cm_sim.axes import Axis, union, without
-from cm_sim.engine.ir import Add, Region, Value, rewrite, use_counts
+from cm_sim.engine.ir import SUMS, Add, Region, Value, rewrite, use_counts
 from cm_sim.words import BOOL, INDEX
 
 SPARSE_FROM = 64  # length of a boolean row from which listing its set positions pays
@@ -64,7 +64,7 @@ def _control(value: Value, add: Add) -> Value:
 
 def _single(value: Value, add: Add) -> Value:
     """A sum over one place is that place."""
-    if value.op not in ("reduce", "dot") or value.axis.size != 1 or value.axis.varying:
+    if value.op not in SUMS or value.axis.size != 1 or value.axis.varying:
         return value
     return add(value.like("map", *value.operands, operation="multiply" if value.op == "dot" else "copy"))
 

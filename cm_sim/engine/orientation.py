@@ -11,7 +11,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from cm_sim.axes import Axes, Axis, without
-from cm_sim.engine.ir import Region, Value, walk
+from cm_sim.engine.ir import SUMS, Region, Value, walk
 from cm_sim.engine.target import target
 from cm_sim.operations import OPERATIONS
 
@@ -90,7 +90,7 @@ class Estimate:
 
     def _reading(self, x: Value, value: Value) -> float:
         short, turned = _short(x), self._is_turned(x)
-        if short is None or value.op not in ("reduce", "dot"):
+        if short is None or value.op not in SUMS:
             return self._having(x, self._is_turned(value)) if set(x.grid) == set(value.grid) else 0
         folds = (not turned) if value.axis == short else turned * (short.size + self.width / 2) / RUN
         return self._registers(short, turned) + FOLD * folds * (
@@ -112,7 +112,7 @@ def _choices(values: list[Value]) -> list[Grid]:
     """The grids that layers make, unless something goes along them in a way that is not estimated."""
     made = dict.fromkeys(frozenset(x.grid) for x in values if _is_layer(x))
     for x in values:
-        if not (x.op in ("map", "cast", "reduce", "dot") or x.regions or (x.op == "get" and x.axis.varying)):
+        if not (x.op in ("map", "cast", *SUMS) or x.regions or (x.op == "get" and x.axis.varying)):
             for each in (x, *x.operands):
                 made.pop(frozenset(each.grid), None)
     return list(made)

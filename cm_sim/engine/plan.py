@@ -14,8 +14,8 @@ from cm_sim.engine import frame, lower
 from cm_sim.engine.buffers import Buffers
 from cm_sim.engine.fusion import Fusion, is_cheap, materialise
 from cm_sim.engine.groups import group_trials
-from cm_sim.engine.ir import Region, Value, walk
-from cm_sim.engine.layouts import SUMS, Layouts, align, arrange, is_swept
+from cm_sim.engine.ir import SUMS, Region, Value, walk
+from cm_sim.engine.layouts import Layouts, align, arrange, is_swept
 from cm_sim.engine.nests import merge_kernel, nest_kernel
 from cm_sim.engine.schedule import Branch, Copy, Host, Loop, Nest, Scheduler, Step, Sweep, Tally
 from cm_sim.engine.simplify import simplify
@@ -130,7 +130,7 @@ class Plan:
         return Call(kernel.source, [self._slot(*argument) for argument in kernel.arguments])
 
     def _operations(self, sweep: Sweep) -> int:
-        values = [x for root in sweep.roots for x in self.scheduler.fusion.expression(root)]
+        values = [x for nest in sweep.nests for x in self.scheduler.inside(nest)]
         grids = [lower.summed_grid(x) if x.op in SUMS else x.grid for x in values]
         # A sum of products does many more operations in a second than work that streams through memory.
         return sum(

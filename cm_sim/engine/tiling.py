@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from cm_sim.axes import Axis, volume, without
 from cm_sim.engine.fusion import Fusion
-from cm_sim.engine.ir import Value
-from cm_sim.engine.layouts import SUMS, Layouts, Order, nominal, width_for
+from cm_sim.engine.ir import SUMS, Value
+from cm_sim.engine.layouts import Layouts, Order, nominal, width_for
 from cm_sim.engine.lower import PICK_LANES, summed_grid
 from cm_sim.engine.target import target
 from cm_sim.operations import OPERATIONS, rounds
